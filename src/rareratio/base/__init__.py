@@ -1,0 +1,1 @@
+"""Errors, argument checks, threads, progress and the display of results."""

@@ -1,0 +1,101 @@
+"""The one thread pool. Work is split here, so BLAS stays on one thread underneath."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+from joblib import cpu_count
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_local = threading.local()
+_blas_lock = threading.Lock()
+_blas_users: list[Any] = []
+
+
+@cache
+def _cores() -> int:
+    return cpu_count()
+
+
+def thread_count() -> int:
+    """The threads to use: all cores, or ``OMP_NUM_THREADS``, which joblib and Dask workers set."""
+    if getattr(_local, "serial", False):
+        return 1
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    return max(1, min(_cores(), int(limit))) if limit.isdigit() else _cores()
+
+
+@cache
+def _blas() -> Any:
+    import scipy.linalg  # noqa: F401  (SciPy has a BLAS of its own, which must be loaded first)
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """Keep BLAS on one thread. Uses may nest and overlap: the last one out restores it."""
+    with _blas_lock:
+        _blas_users.append(_blas_users[0] if _blas_users else _blas().limit(limits=1))
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            limit = _blas_users.pop()
+            if not _blas_users:
+                limit.restore_original_limits()
+
+
+@contextmanager
+def serial() -> Iterator[None]:
+    """Run every `thread_map` of this thread in place, because the cores are already in use."""
+    before, _local.serial = getattr(_local, "serial", False), True
+    try:
+        with single_threaded_blas():
+            yield
+    finally:
+        _local.serial = before
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One pool for each process: a forked child inherits a pool, but not its threads."""
+    return ThreadPoolExecutor(_cores(), thread_name_prefix="rareratio")
+
+
+def thread_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Apply `function` to the items on all cores, in order. Nested calls run in place."""
+    workers = min(thread_count(), len(items))
+    if workers <= 1:
+        return [function(item) for item in items]
+    results: list[Any] = [None] * len(items)
+    waiting = list(reversed(range(len(items))))
+
+    def work() -> None:
+        with serial():
+            try:
+                while (position := _pop(waiting)) is not None:
+                    results[position] = function(items[position])
+            finally:
+                waiting.clear()  # after an error or Ctrl-C, the other threads stop too
+
+    others = [_pool(os.getpid()).submit(work) for _ in range(workers - 1)]
+    work()
+    for other in others:
+        if not other.cancel():
+            other.result()
+    return results
+
+
+def _pop(waiting: list[int]) -> int | None:
+    try:
+        return waiting.pop()
+    except IndexError:
+        return None

@@ -1,0 +1,1 @@
+"""From a table to a matrix: column types, missing values, warps and bases."""

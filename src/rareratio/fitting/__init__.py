@@ -1,0 +1,1 @@
+"""What every likelihood shares: starts, component search, tuning and inference."""

@@ -1,0 +1,1 @@
+"""Sums over row blocks, losses, penalties, the solver and kernel sums."""

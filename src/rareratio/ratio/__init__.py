@@ -1,0 +1,1 @@
+"""Two-sample estimators of the density ratio, always target over source."""

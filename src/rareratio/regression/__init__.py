@@ -1,0 +1,1 @@
+"""Detectable models as scikit-learn classifiers."""

@@ -1,0 +1,1 @@
+"""Covariate shift: what moved, how to weight for it, and whether to trust the weights."""

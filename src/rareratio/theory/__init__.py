@@ -1,0 +1,1 @@
+"""Links, predictors, copulas, the detectable model and its limit."""
