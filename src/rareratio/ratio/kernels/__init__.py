@@ -1,0 +1,1 @@
+"""The parts that the kernel estimators of a density ratio share."""

@@ -1,0 +1,70 @@
+"""The density of the transformed target, which is the ratio: kernels and boundary corrections."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import betaln
+
+from rareratio.base.types import Array
+from rareratio.numerics.kernel_density import KernelDensity
+from rareratio.numerics.kernel_sums import map_blocks
+
+#: The standard deviation of each kernel. All but the Gaussian live on [-1, 1].
+KERNEL_SD = {
+    "gaussian": 1.0,
+    "uniform": 3**-0.5,
+    "epanechnikov": 5**-0.5,
+    "biweight": 7**-0.5,
+    "triweight": 1 / 3,
+}
+_POWERS = {"uniform": 0, "epanechnikov": 1, "biweight": 2, "triweight": 3}
+
+
+def profile(kernel: str, distance: Array) -> Array:
+    """A kernel's density at these distances."""
+    if kernel == "gaussian":
+        return np.exp(-0.5 * np.minimum(distance**2, 600.0)) / np.sqrt(2 * np.pi)
+    power, inside = _POWERS[kernel], 1 - distance**2
+    return np.where(inside >= 0, inside**power, 0.0) * np.exp(-betaln(0.5, power + 1))
+
+
+@dataclass(frozen=True, eq=False)
+class ProductDensity:
+    """A density estimate whose kernel is a product over the coordinates."""
+
+    points: Array
+    shares: Array
+    bandwidth: Array
+    kernel: str
+    boundary: str
+
+    def log_density(self, x: Array) -> Array:
+        def block(rows: slice) -> Array:
+            product = self._factor(x[rows], 0)
+            for j in range(1, x.shape[1]):
+                product *= self._factor(x[rows], j)
+            return product @ self.shares
+
+        sums = np.concatenate(map_blocks(block, len(x), 4 * len(self.points)))
+        return np.log(np.maximum(sums, 1e-300))
+
+    def _factor(self, x: Array, j: int) -> Array:
+        at, points, width = x[:, [j]], self.points[:, j], self.bandwidth[j]
+        if self.boundary == "beta":
+            left, right = at / width, (1 - at) / width
+            logs = np.log(np.maximum([points, 1 - points], 1e-300))
+            return np.exp(left * logs[0] + right * logs[1] - betaln(left + 1, right + 1))
+        images = (points, -points, 2 - points) if self.boundary == "reflect" else (points,)
+        return np.sum([profile(self.kernel, (at - image) / width) for image in images], 0) / width
+
+
+@dataclass(frozen=True, eq=False)
+class CubeRatio:
+    """A log density over the source's: uniform on the cube, or standard normal after a `probit`."""
+
+    density: KernelDensity | ProductDensity
+    probit: bool
+
+    def __call__(self, x: Array) -> Array:
+        logs = self.density.log_density(x)
+        return logs + 0.5 * (x**2 + np.log(2 * np.pi)).sum(axis=1) if self.probit else logs
