@@ -1,5 +1,5 @@
 """Links, predictors, copulas, the detectable model and its limit."""
 
-from rareratio.theory import links, predictors
+from rareratio.theory import copulas, links, predictors
 
-__all__ = ["links", "predictors"]
+__all__ = ["copulas", "links", "predictors"]

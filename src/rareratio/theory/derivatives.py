@@ -5,7 +5,7 @@ Inside this layer the groups come first: scores are (K, n), gradients (K, n) and
 the three arrays have the same shape.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ParamSpec, TypeVar
 
@@ -78,7 +78,8 @@ def after(outer: Derivatives, inner: Derivatives) -> Derivatives:
     hessian = inner.hessian
     if hessian is not None:
         hessian *= outer.gradient
-        hessian += (inner.gradient * outer.hessian)[:, None] * inner.gradient
+        for row, left in zip(hessian, inner.gradient * outer.hessian, strict=True):
+            row += left * inner.gradient
     return Derivatives(outer.value, inner.gradient * outer.gradient, hessian)
 
 
@@ -92,6 +93,17 @@ def through(outer: Derivatives, margins: Derivatives) -> Derivatives:
         hessian *= margins.gradient[:, None]
         diagonal(hessian)[...] += outer.gradient * margins.hessian
     return Derivatives(outer.value, outer.gradient * margins.gradient, hessian)
+
+
+def of_sum(outer: Derivatives, terms: Derivatives) -> Derivatives:
+    """A function of one variable, applied to the sum of K functions of one variable each."""
+    if terms.gradient is None:
+        return outer
+    hessian = None
+    if terms.hessian is not None:
+        left, along = terms.gradient * outer.hessian, terms.hessian * outer.gradient
+        hessian = outer_plus_diagonal(left, terms.gradient, along)
+    return Derivatives(outer.value, terms.gradient * outer.gradient, hessian)
 
 
 def chain(outer: Derivatives, inner: Derivatives) -> Derivatives:
@@ -109,15 +121,21 @@ def arrays(result: Derivatives) -> list[Array]:
     return [part for part in (result.value, result.gradient, result.hessian) if part is not None]
 
 
+def only_group(result: Derivatives) -> Derivatives:
+    """A function of one variable at (1, n) points, as a function of K = 1."""
+    hessian = None if result.hessian is None else result.hessian[None]
+    return Derivatives(result.value[0], result.gradient, hessian)
+
+
+def stacked(parts: Sequence[Derivatives]) -> Derivatives:
+    """One function of one variable for each group, as (K, n) arrays."""
+    return Derivatives(*map(np.stack, zip(*map(arrays, parts), strict=True)))
+
+
 def patch(result: Derivatives, where: Mask, other: Derivatives) -> None:
     """Overwrite some points with those of another formula."""
     for mine, theirs in zip(arrays(result), arrays(other), strict=False):
         mine[..., where] = theirs
-
-
-def span(values: Array) -> tuple[float, float]:
-    """The least and the greatest value, NaN aside: they tell whether a tail needs care."""
-    return least(values), greatest(values)
 
 
 def least(values: Array) -> float:

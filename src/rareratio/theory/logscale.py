@@ -8,6 +8,7 @@ from rareratio.base.types import Array
 from rareratio.theory.derivatives import (
     Derivatives,
     greatest,
+    least,
     outer_plus_diagonal,
     quiet,
 )
@@ -19,7 +20,17 @@ LOG_HALF = -0.6931471805599453
 
 def log1mexp(a: Array) -> Array:
     """``log(1 - exp(a))`` for ``a <= 0``."""
-    return np.where(a > LOG_HALF, np.log(-np.expm1(a)), np.log1p(-np.exp(a)))
+    return log_complement(a, 0).value
+
+
+def log_complement(a: Array, order: int) -> Derivatives:
+    """`log1mexp` with its derivatives. Going through the odds needs no branch."""
+    odds = 1 / np.expm1(np.abs(a))
+    value = -np.log1p(odds)
+    if order == 0:
+        return Derivatives(value)
+    slope = -odds
+    return Derivatives(value, slope, slope * (1 + odds) if order == 2 else None)
 
 
 def softplus(a: Array) -> Array:
@@ -37,6 +48,51 @@ def log_hazard(log_p: Array, log_u: Array) -> Array:
 def log_event(s: Array) -> Array:
     """``log(1 - exp(-exp(s)))``: the log probability that goes with a log hazard."""
     return np.where(s < -37, s, log1mexp(-np.exp(s)))
+
+
+def log_odds(s: Array, order: int) -> Derivatives:
+    """``log(expm1(exp(s)))``: the log-odds that go with a log hazard."""
+    tails = least(s) < -EXP_RANGE or greatest(s) > 6
+    hazard = np.exp(np.maximum(s, -EXP_RANGE) if tails else s)
+    odds = np.expm1(hazard)
+    value = np.log(odds)
+    if tails:
+        value = np.where(s < -37, s, np.where(s > 6, hazard, value))
+    if order == 0:
+        return Derivatives(value)
+    ratio = hazard / odds
+    slope = hazard + ratio
+    return Derivatives(value, slope, slope * (1 - ratio) if order == 2 else None)
+
+
+def mirror(s: Array, order: int) -> Derivatives:
+    """``log(-log p)`` from ``s = log(-log(1 - p))``, and so its own inverse."""
+    hazard = np.exp(s)
+    odds = 1 / np.expm1(hazard)
+    other = np.log1p(odds)
+    rare, sure = s < -37, hazard > 37
+    value = np.where(sure, -hazard, np.log(np.where(rare, -s, other)))
+    if order == 0:
+        return Derivatives(value)
+    slope = np.where(sure, -hazard, np.where(rare, 1 / s, -hazard * odds / other))
+    if order == 1:
+        return Derivatives(value, slope)
+    bend = np.where(sure, 1.0, np.where(rare, -slope, 1 - hazard * (1 + odds) - slope))
+    return Derivatives(value, slope, slope * bend)
+
+
+def logarithm(result: Derivatives) -> Derivatives:
+    """The logarithm of the size of a function of K variables. Overwrites its Hessian."""
+    value = np.log(np.abs(result.value))
+    if result.gradient is None:
+        return Derivatives(value)
+    inverse = 1 / result.value
+    gradient, hessian = result.gradient * inverse, result.hessian
+    if hessian is not None:
+        hessian *= inverse
+        for row, left in zip(hessian, gradient, strict=True):
+            row -= left * gradient
+    return Derivatives(value, gradient, hessian)
 
 
 def relative_to_top(z: Array) -> tuple[Array, Array]:
@@ -74,7 +130,7 @@ def log_sum_exp(z: Array, tau: float, order: int) -> Derivatives:
 def log_exp_q(z: Any, q: float) -> Array:
     """The logarithm of the q-exponential, which is infinite outside its domain."""
     z = np.asarray(z, dtype=float)
-    return z if q == 1 else np.log1p(np.maximum((1 - q) * z, -1.0)) / (1 - q)
+    return z.copy() if q == 1 else np.log1p(np.maximum((1 - q) * z, -1.0)) / (1 - q)
 
 
 @quiet
@@ -107,6 +163,8 @@ def log_exp_q_derivatives(z: Array, q: float, order: int) -> Derivatives:
     value = log_exp_q(z, q)
     if order == 0:
         return Derivatives(value)
+    if q == 1:
+        return Derivatives(value, np.ones(z.shape), np.zeros(z.shape) if order == 2 else None)
     base = 1 + (1 - q) * z
     slope = np.where(base > 0, 1 / base, 0.0)
     return Derivatives(value, slope, (q - 1) * slope**2 if order == 2 else None)

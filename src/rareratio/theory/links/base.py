@@ -46,7 +46,7 @@ class Link(ABC):
     @quiet
     def cdf(self, z: Any) -> Array:
         """The probability of the event."""
-        return self._cdf(np.asarray(z, dtype=float))
+        return self.probability(np.asarray(z, dtype=float))
 
     @quiet
     def log_cdf(self, z: Any) -> Array:
@@ -104,7 +104,7 @@ class Link(ABC):
             patch(result, rare, self.log_likelihood(z[rare], True, order))
         return result
 
-    def _cdf(self, z: Array) -> Array:
+    def probability(self, z: Array) -> Array:
         return np.exp(self._log_cdf(z))
 
     def _log_sf(self, z: Array) -> Array:

@@ -170,11 +170,11 @@ class Uniform(Link):
     def support(self) -> tuple[float, float]:
         return -1.0, 1.0
 
-    def _cdf(self, z: Array) -> Array:
+    def probability(self, z: Array) -> Array:
         return np.clip((1 + z) / 2, 0.0, 1.0)
 
     def _log_cdf(self, z: Array) -> Array:
-        return np.where(z < 0, np.log(self._cdf(z)), np.log1p(-self._cdf(-z)))
+        return np.where(z < 0, np.log(self.probability(z)), np.log1p(-self.probability(-z)))
 
     def _log_pdf(self, z: Array) -> Array:
         return np.where(np.abs(z) < 1, LOG_HALF, -np.inf)

@@ -39,11 +39,11 @@ class Cauchit(Link):
     def q(self) -> float:
         return 2.0
 
-    def _cdf(self, z: Array) -> Array:
+    def probability(self, z: Array) -> Array:
         return np.arctan2(1, -z) / np.pi
 
     def _log_cdf(self, z: Array) -> Array:
-        tail = self._cdf(-np.abs(z))
+        tail = self.probability(-np.abs(z))
         return np.where(z < 0, np.log(tail), np.log1p(-tail))
 
     def _log_pdf(self, z: Array) -> Array:

@@ -42,7 +42,7 @@ class Logit(Link):
         bend = np.divide(slope, total, out=total)
         return Derivatives(value, slope, np.negative(bend, out=bend))
 
-    def _cdf(self, z: Array) -> Array:
+    def probability(self, z: Array) -> Array:
         if z.size < _MANY:
             return special.expit(z)
         odds = np.negative(z)
@@ -86,7 +86,7 @@ class CLogLog(Link):
     def log_hazard(self, z: Array, order: int) -> Derivatives:
         return Derivatives(z, *(np.full(z.shape, fill) for fill in (1.0, 0.0)[:order]))
 
-    def _cdf(self, z: Array) -> Array:
+    def probability(self, z: Array) -> Array:
         return -np.expm1(-np.exp(z))
 
     def _log_cdf(self, z: Array) -> Array:
@@ -169,7 +169,7 @@ class Probit(Link):
         bend = np.clip(-ratio * (towards + ratio), -1.0, 0.0) if order == 2 else None
         return Derivatives(value, ratio if event else -ratio, bend)
 
-    def _cdf(self, z: Array) -> Array:
+    def probability(self, z: Array) -> Array:
         return special.ndtr(z)
 
     def _log_cdf(self, z: Array) -> Array:
