@@ -5,7 +5,7 @@ from .files.models import load as load
 from .files.models import save as save
 from .files.tables import read_table as read_table
 from .ratio.automatic import DensityRatio as DensityRatio
-from .ratio.base import stack as stack
+from .features.stacking import stack as stack
 from .ratio.classifier import ClassifierRatio as ClassifierRatio
 from .ratio.direct_kernel import DirectKernelRatio as DirectKernelRatio
 from .ratio.indirect_kernel import IndirectKernelRatio as IndirectKernelRatio
@@ -17,6 +17,7 @@ from .ratio.point_process import PointProcess as PointProcess
 from .ratio.ulsif import ULSIF as ULSIF
 from .regression.classifier import DetectableClassifier as DetectableClassifier
 from .regression.cross_validated import DetectableClassifierCV as DetectableClassifierCV
+from .report import plots as plots
 from .shift.comparison import compare as compare
 from .shift.weighted import ImportanceWeighted as ImportanceWeighted
 from .theory import copulas as copulas

@@ -86,3 +86,13 @@ def check_weights(name: str, values: Any, n_rows: int) -> Array:
         row = int(np.argmax(weights < 0))
         raise InputError(f"{name} must not be negative, but row {row} is {weights[row]:g}.")
     return weights
+
+
+def check_seed(random_state: Any) -> int:
+    """A seed from scikit-learn's forms of ``random_state``: a number, None or a generator."""
+    if random_state is None or isinstance(
+        random_state, np.random.RandomState | np.random.Generator
+    ):
+        source = np.random.default_rng() if random_state is None else random_state
+        return int.from_bytes(source.bytes(4), "little")
+    return check_count("random_state", random_state, 0)

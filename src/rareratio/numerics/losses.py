@@ -1,0 +1,108 @@
+"""Losses. Each sees the K scores of a block of rows, and never the columns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from rareratio.base.types import Array
+from rareratio.numerics.rows import Block
+from rareratio.theory.derivatives import Derivatives
+from rareratio.theory.model import DetectableModel
+
+_LOGIT = DetectableModel("logit")
+
+
+class Loss(Protocol):
+    """The loss is minus the weighted sum of the rows' log-likelihoods."""
+
+    def log_likelihood(self, z: Array, block: Block, order: int) -> Derivatives:
+        """Each row's unweighted log-likelihood, with `order` derivatives in its scores."""
+
+
+def by_outcome(
+    outcome: Callable[[Array, bool, int], Derivatives], z: Array, block: Block, order: int
+) -> Derivatives:
+    """Evaluate ``outcome(z, event, order)`` with each row's own outcome.
+
+    Events are few, so all rows are treated as non-events and the events then overwritten.
+    """
+    result, rows = outcome(z, False, order), block.event_rows
+    if len(rows):
+        events = outcome(z.T[:, rows].T, True, order)
+        for whole, part in zip(_parts(result, order), _parts(events, order), strict=True):
+            whole[rows] = part
+    return result
+
+
+def _parts(derivatives: Derivatives, order: int) -> list[Array]:
+    every = (derivatives.value, derivatives.gradient, derivatives.hessian)[: order + 1]
+    return [part for part in every if part is not None]
+
+
+def outer(first: Array, second: Array) -> Array:
+    """The outer product of each pair of rows, with the rows contiguous in memory."""
+    return (first.T[:, None] * second.T[None]).transpose(2, 0, 1)
+
+
+def _combined(parts: list[Array]) -> Derivatives:
+    value, *rest = parts
+    return Derivatives(value, *(*rest, None, None)[:2])
+
+
+def _logistic(log_odds: Derivatives, event: bool, order: int) -> Derivatives:
+    """The log-likelihood of an outcome whose log-odds depend on the scores."""
+    inner = _parts(log_odds, order)
+    parts = _parts(_LOGIT.log_likelihood(inner[0][:, None], event, order), order)
+    if order == 2:
+        parts[2] = parts[2] * outer(inner[1], inner[1]) + parts[1][:, :, None] * inner[2]
+    if order >= 1:
+        parts[1] = parts[1] * inner[1]
+    return _combined(parts)
+
+
+@dataclass(frozen=True)
+class Bernoulli:
+    """Binary outcomes of a detectable model.
+
+    When events were sampled ``exp(log_sampling_ratio)`` times as often as non-events, the
+    log-odds in the sample are those of the model plus that constant, under any link.
+    """
+
+    model: DetectableModel
+    log_sampling_ratio: float = 0.0
+
+    def outcome(self, z: Array, event: bool, order: int) -> Derivatives:
+        """The log-probability that a sampled row has this outcome."""
+        if not self.log_sampling_ratio:
+            return self.model.log_likelihood(z, event, order)
+        yes, no = (_parts(self.model.log_likelihood(z, e, order), order) for e in (True, False))
+        parts = [first - second for first, second in zip(yes, no, strict=True)]
+        parts[0] = np.clip(parts[0] + self.log_sampling_ratio, -1e300, 1e300)
+        return _logistic(_combined(parts), event, order)
+
+    def log_likelihood(self, z: Array, block: Block, order: int) -> Derivatives:
+        return by_outcome(self.outcome, z, block, order)
+
+
+@dataclass(frozen=True)
+class TwoSampleLogistic:
+    """Target rows against source rows, with one score: the log ratio of their densities.
+
+    Each source row counts `source_weight` times, and `log_prior_odds` is the log of the target's
+    total weight over the source's after that. Every `source_weight` has the true ratio as its
+    minimiser; as it grows, the fit tends to the Poisson-process fit.
+    """
+
+    log_prior_odds: float = 0.0
+    source_weight: float = 1.0
+
+    def _outcome(self, z: Array, event: bool, order: int) -> Derivatives:
+        result = _LOGIT.log_likelihood(z, event, order)
+        if event or self.source_weight == 1:
+            return result
+        return _combined([part * self.source_weight for part in _parts(result, order)])
+
+    def log_likelihood(self, z: Array, block: Block, order: int) -> Derivatives:
+        return by_outcome(self._outcome, z + self.log_prior_odds, block, order)

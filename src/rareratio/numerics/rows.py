@@ -1,0 +1,209 @@
+"""Rows of a table, in blocks. Nothing else knows where the data lives."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from typing import Any, TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from rareratio.base.threads import thread_map
+from rareratio.base.types import Array, Indices, Mask, Matrix
+
+Sum = TypeVar("Sum")
+
+_BLOCK_CELLS = 400_000
+_FEWEST_ROWS, _MOST_ROWS = 2_048, 32_768
+#: Blocks that a thread adds up before it reports, which bounds the partial sums in memory.
+_MOST_RUNS = 16
+_PER_ROW = ("event", "weight", "offset", "cluster", "leverage")
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Some rows: their terms `x`, which are events (or target rows), and what else each carries.
+
+    `key` tells the blocks of one table apart, so that each can draw its own random numbers.
+    """
+
+    x: Matrix
+    event: Mask
+    weight: Array | None = None
+    offset: Array | None = None
+    cluster: Indices | None = None
+    leverage: Array | None = None
+    key: tuple[int, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.event)
+
+    @cached_property
+    def event_rows(self) -> Indices:
+        return np.flatnonzero(self.event)
+
+    @property
+    def weights(self) -> Array:
+        """The weights, with ones where none were given."""
+        return np.ones(len(self)) if self.weight is None else self.weight
+
+    def take(self, rows: slice | Indices | Mask) -> "Block":
+        present = {name: getattr(self, name) for name in ("x", *_PER_ROW)}
+        return replace(self, **{k: v[rows] for k, v in present.items() if v is not None})
+
+    def drawn(self, rows: Indices, probability: Array) -> "Block":
+        """The rows that were drawn, weighted by the inverse of the probability of each."""
+        part = self.take(rows)
+        return replace(part, weight=part.weights / probability)
+
+    @staticmethod
+    def join(blocks: Sequence["Block"]) -> "Block":
+        if len(blocks) == 1:
+            return blocks[0]
+        xs = [block.x for block in blocks]
+        x = sparse.vstack(xs, format="csr") if sparse.issparse(xs[0]) else np.concatenate(xs)
+        present = [name for name in _PER_ROW if getattr(blocks[0], name) is not None]
+        columns: dict[str, Any] = {
+            name: np.concatenate([getattr(block, name) for block in blocks]) for name in present
+        }
+        return Block(x, **columns)
+
+
+@dataclass(frozen=True)
+class Totals:
+    """How many rows there are and what they weigh, for non-events and then events."""
+
+    count: Indices
+    weight: Array
+
+    @staticmethod
+    def of(block: Block) -> "Totals":
+        events = block.event_rows
+        count = np.array([len(block) - len(events), len(events)])
+        if block.weight is None:
+            return Totals(count, count.astype(float))
+        return Totals(count, np.bincount(block.event, block.weight, minlength=2).astype(float))
+
+    def __add__(self, other: "Totals") -> "Totals":
+        return Totals(self.count + other.count, self.weight + other.weight)
+
+
+def add(first: Any, second: Any) -> Any:
+    """Add two results: tuples element by element, None as nothing, and the rest with ``+``."""
+    if first is None or second is None:
+        return second if first is None else first
+    return tuple(map(add, first, second)) if isinstance(first, tuple) else first + second
+
+
+class Rows(ABC):
+    """A table that can sum a function over its blocks, and so draw a sample."""
+
+    #: True when reading the rows costs more than any arithmetic on them.
+    passes_are_costly = False
+
+    @abstractmethod
+    def sum(self, function: Callable[[Block], Sum]) -> Sum:
+        """One pass: the results of `function` on all blocks, in order, combined by `add`."""
+
+    @abstractmethod
+    def map(self, function: Callable[[Block], Block], *, keep: bool = False) -> "Rows":
+        """These rows with `function` applied in each pass, or with `keep` just once, if it can."""
+
+    @abstractmethod
+    def preview(self, size: int) -> Block:
+        """Roughly `size` rows, without a pass. They need not be representative."""
+
+    @cached_property
+    def totals(self) -> Totals:
+        return self.sum(Totals.of)
+
+    def __len__(self) -> int:
+        return int(self.totals.count.sum())
+
+    def collect(self) -> Block:
+        """All rows in one block, for a table that is known to be short."""
+        return Block.join(self.sum(lambda block: [block]))
+
+    def sample(self, events: int, others: int, seed: int = 0) -> Block:
+        """About so many events and other rows at random, weighted to stand for all rows."""
+        rate = np.minimum(1.0, np.array([others, events]) / np.maximum(self.totals.count, 1))
+
+        def draw(block: Block) -> list[Block]:
+            if rate.min() == 1:
+                return [block]
+            chance = np.random.default_rng([seed, *block.key]).random(len(block))
+            rows = np.flatnonzero(chance < rate.max())
+            probability = rate[block.event[rows].astype(np.intp)]
+            kept = chance[rows] < probability
+            return [block.drawn(rows[kept], probability[kept])]
+
+        return Block.join(self.sum(draw))
+
+
+def row_slices(x: Matrix, width: int | None = None) -> list[slice]:
+    """Equal runs of rows that fit in a core's cache, at their own width or the one given."""
+    n_rows, width = x.shape[0], width or x.shape[1]
+    most = _MOST_ROWS
+    if sparse.issparse(x):
+        most = max(most, width)  # a block's gradient is as wide as the table
+    else:
+        most = min(max(_BLOCK_CELLS // max(width, 1), _FEWEST_ROWS), most)
+    size = -(-n_rows // max(1, round(n_rows / most)))
+    return [slice(start, start + size) for start in range(0, n_rows, size or 1)] or [slice(0, 0)]
+
+
+def map_rows(function: Callable[[slice], Array], x: Matrix, width: int | None = None) -> Array:
+    """Stack what `function` returns for each run of rows of `x`, on all cores."""
+    slices = row_slices(x, width)
+    if len(slices) == 1:
+        return function(slices[0])
+    lock, result = threading.Lock(), list[Array]()
+
+    def fill(rows: slice) -> None:
+        part = function(rows)
+        with lock:
+            if not result:
+                result.append(np.empty((x.shape[0], *part.shape[1:]), part.dtype))
+        result[0][rows] = part
+
+    thread_map(fill, slices)
+    return result[0]
+
+
+class MemoryRows(Rows):
+    """Rows in this process, as views of one table, summed on threads."""
+
+    def __init__(self, *blocks: Block, step: Callable[[Block], Block] | None = None) -> None:
+        self.blocks = [part for block in blocks for part in _split(block)]
+        self._step = step or (lambda block: block)
+
+    def sum(self, function: Callable[[Block], Sum]) -> Sum:
+        if len(self.blocks) == 1:
+            return function(self._step(self.blocks[0]))
+        size = -(-len(self.blocks) // _MOST_RUNS)
+        runs = [self.blocks[start : start + size] for start in range(0, len(self.blocks), size)]
+        parts = thread_map(lambda run: reduce(add, map(function, map(self._step, run))), runs)
+        return reduce(add, parts)
+
+    def map(self, function: Callable[[Block], Block], *, keep: bool = False) -> "MemoryRows":
+        def step(block: Block) -> Block:
+            return function(self._step(block))
+
+        if keep:
+            return MemoryRows(*thread_map(step, self.blocks))
+        return MemoryRows(*self.blocks, step=step)
+
+    def preview(self, size: int) -> Block:
+        stride = max(1, sum(map(len, self.blocks)) // size)
+        some = self.blocks[:: min(stride, -(-len(self.blocks) // 8))]
+        stride = max(1, sum(map(len, some)) // size)
+        return self._step(Block.join([block.take(slice(None, None, stride)) for block in some]))
+
+
+def _split(block: Block) -> list[Block]:
+    slices = row_slices(block.x)
+    if len(slices) == 1:
+        return [block]
+    return [replace(block.take(rows), key=(*block.key, rows.start)) for rows in slices]
