@@ -1,0 +1,72 @@
+"""Weighted means and variances of columns, summed block by block."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from rareratio.base.types import Array, Mask, Matrix
+from rareratio.numerics.rows import Block, Rows
+from rareratio.numerics.scaling import Scaling
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """For each column: the weight of its present values, their mean, and their sum of squares."""
+
+    weight: Array
+    mean: Array
+    squares: Array
+    missing: Array
+
+    @staticmethod
+    def of(rows: Rows) -> "Moments":
+        return rows.sum(Moments.of_block)
+
+    @staticmethod
+    @np.errstate(over="ignore", invalid="ignore")
+    def of_block(block: Block) -> "Moments":
+        """NaN is left out and counted; an infinity makes its column's moments not finite."""
+        x, weights = block.x.astype(float, copy=False), block.weights
+        total = np.full(x.shape[1], weights.sum())
+        mean = weights @ x / np.maximum(total, 1e-300)
+        plain = block.weight is None and not sparse.issparse(x)
+        second = np.einsum("ij,ij->j", x, x) if plain else weights @ (x * x)
+        squares, missing = second - total * mean**2, np.zeros(x.shape[1])
+        # Only columns with gaps, or far from zero, need the slower two-pass formula.
+        (doubtful,) = np.nonzero(~(squares >= 1e-5 * second))
+        if len(doubtful):
+            parts = _two_pass(x[:, doubtful], weights)
+            for whole, part in zip((total, mean, squares, missing), parts, strict=True):
+                whole[doubtful] = part
+        return Moments(total, mean, squares, missing)
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def __add__(self, other: "Moments") -> "Moments":
+        weight, gap = self.weight + other.weight, other.mean - self.mean
+        share = other.weight / np.maximum(weight, 1e-300)
+        squares = self.squares + other.squares + gap * gap * self.weight * share
+        return Moments(weight, self.mean + gap * share, squares, self.missing + other.missing)
+
+    @property
+    def sd(self) -> Array:
+        """Standard deviations, with the total weight as the divisor."""
+        return np.sqrt(self.squares / np.maximum(self.weight, 1e-300))
+
+    @property
+    def constant(self) -> Mask:
+        return self.sd <= 1e-13 * np.abs(self.mean)
+
+    @property
+    def scaling(self) -> Scaling:
+        return Scaling(self.mean, np.where(self.constant, 1.0, self.sd))
+
+
+def _two_pass(x: Matrix, weights: Array) -> tuple[Array, Array, Array, Array]:
+    x = x.toarray() if sparse.issparse(x) else x
+    absent = np.isnan(x)
+    total = weights @ ~absent
+    mean = np.zeros(x.shape[1])
+    for _ in range(2):  # the second round removes the rounding error of the first
+        mean = mean + weights @ np.where(absent, 0.0, x - mean) / np.maximum(total, 1e-300)
+    return total, mean, weights @ np.where(absent, 0.0, x - mean) ** 2, weights @ absent

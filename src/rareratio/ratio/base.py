@@ -1,0 +1,200 @@
+"""The contract that every two-sample estimator shares."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import ClassifierTags
+
+from rareratio.base.checks import check_weights
+from rareratio.base.types import Array, Matrix, TableLike
+from rareratio.features.encoder import Term
+from rareratio.features.intake import Data, load
+from rareratio.features.outcome import read_labels, target_outcome
+from rareratio.features.redundancy import redundant_terms
+from rareratio.features.stacking import concatenate, row_count
+from rareratio.numerics.rows import Block, Rows
+from rareratio.numerics.scaling import Scaling
+
+#: Log ratios are kept within this bound, so that a ratio and its square are finite.
+_LARGEST_LOG_RATIO = 300.0
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """Both samples, encoded, in the columns' own units. In `rows`, the events are the target.
+
+    No term is constant or redundant, so there may be none. The two matrices are copies in
+    memory, made on first use; their weights are ones if none were given.
+    """
+
+    rows: Rows
+    terms: tuple[Term, ...]
+    scaling: Scaling
+
+    @cached_property
+    def _sides(self) -> list[Block]:
+        def split(block: Block) -> tuple[list[Block], list[Block]]:
+            return [block.take(block.event)], [block.take(~block.event)]
+
+        return [Block.join(blocks) for blocks in self.rows.sum(split)]
+
+    @cached_property
+    def target(self) -> Array:
+        return np.asarray(self._sides[0].x, float)
+
+    @cached_property
+    def source(self) -> Array:
+        return np.asarray(self._sides[1].x, float)
+
+    @property
+    def target_weight(self) -> Array:
+        return self._sides[0].weights
+
+    @property
+    def source_weight(self) -> Array:
+        return self._sides[1].weights
+
+
+class BaseRatio(BaseEstimator):
+    """An estimator of the density ratio, target over source.
+
+    A subclass takes `normalize`, `categorical` and `target_label` among its parameters, and
+    writes `_fit` and `_log_ratio`.
+    """
+
+    normalize: bool
+    categorical: Any
+    target_label: Any
+
+    #: Whether each category gets an indicator, with none left out as the reference.
+    _every_level: ClassVar[bool] = False
+    #: Whether duplicate and collinear terms are dropped. Constant ones always are.
+    _drops_redundant: ClassVar[bool] = True
+
+    def _fit(self, samples: Samples) -> None:
+        raise NotImplementedError
+
+    def _log_ratio(self, x: Matrix) -> Array:
+        """The log ratio of one block of encoded rows, up to a constant. Runs on many threads."""
+        raise NotImplementedError
+
+    def fit(self, X: TableLike, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to stacked samples, where the larger value of `y` marks the target's rows.
+
+        Parameters
+        ----------
+        X
+            An array or a frame of shape (rows, columns).
+        y
+            Two numbers, or two labels of which `target_label` names one.
+        sample_weight
+            How many times each row counts.
+        """
+        return self._fit_data(self._load(X, y, sample_weight=sample_weight))
+
+    def fit_samples(
+        self,
+        *,
+        target: TableLike,
+        source: TableLike,
+        target_weight: Any = None,
+        source_weight: Any = None,
+    ) -> Self:
+        """Fit to two tables. Frames are matched by name, and the source's columns are used."""
+        X = concatenate(target=target, source=source)
+        sizes = row_count(target), row_count(source)
+        weight = None
+        if target_weight is not None or source_weight is not None:
+            given = {"target_weight": target_weight, "source_weight": source_weight}
+            pairs = zip(given.items(), sizes, strict=True)
+            weight = np.concatenate(
+                [check_weights(name, 1 if w is None else w, size) for (name, w), size in pairs]
+            )
+        y = np.repeat(np.array([1, 0], np.int8), sizes)
+        return self._fit_data(self._load(X, y, target_label=1, sample_weight=weight))
+
+    def _load(self, X: TableLike, y: Any, target_label: Any = None, **per_row: Any) -> Data:
+        label = self.target_label if target_label is None else target_label
+        resolve = partial(target_outcome, target_label=label)
+        data = load(
+            X, y, resolve, categorical=self.categorical, every_level=self._every_level, **per_row
+        )
+        terms = data.encoder.terms
+        # A full set of indicators is collinear on purpose.
+        among = [
+            term.sd == 0
+            or (self._drops_redundant and not (self._every_level and term.is_indicator))
+            for term in terms
+        ]
+        scaling = data.encoder.scaling
+        return data.without(
+            redundant_terms(data.rows, terms, scaling, np.array(among, bool), combinations=True)
+        )
+
+    def _fit_data(self, data: Data) -> Self:
+        self.encoder_, self.outcome_ = data.encoder, data.outcome
+        data.describe_input(self)
+        samples = Samples(data.rows, data.encoder.terms, data.encoder.scaling)
+        self._fit(samples)
+        self.log_scale_ = -self._log_source_mean(samples) if self.normalize else 0.0
+        return self
+
+    def _log_source_mean(self, samples: Samples) -> float:
+        """The log of the weighted mean of the unscaled ratio over the source."""
+
+        def log_total(block: Block) -> list[float]:
+            source = block.take(~block.event)
+            if not len(source):
+                return []
+            logs = np.maximum(self._log_ratio(np.asarray(source.x, float)), -1e300)
+            return [logs.max() + np.log(np.exp(logs - logs.max()) @ source.weights)]
+
+        total = np.logaddexp.reduce(samples.rows.sum(log_total))
+        return float(total - np.log(samples.rows.totals.weight[0]))
+
+    def _scaled_log_ratio(self, x: Matrix, rows: slice | None = None) -> Array:
+        logs = np.maximum(self._log_ratio(np.asarray(x, float)), -1e300) + self.log_scale_
+        return np.clip(logs, -_LARGEST_LOG_RATIO, _LARGEST_LOG_RATIO)
+
+    def _check_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet; call fit first.")
+
+    def predict_log_ratio(self, X: TableLike) -> Array:
+        """The log of the target's density over the source's, for each row."""
+        self._check_fitted()
+        return self.encoder_.apply(X, self._scaled_log_ratio)
+
+    def predict(self, X: TableLike) -> Array:
+        """The target's density over the source's, for each row."""
+        self._check_fitted()
+        return self.encoder_.apply(X, lambda x, _: np.exp(self._scaled_log_ratio(x)))
+
+    def score(self, X: TableLike, y: Any, sample_weight: Any = None) -> float:
+        """Minus the balanced logistic loss; the true ratio maximises it.
+
+        That is ``-(mean log(1 + 1/r) over the target + mean log(1 + r) over the source)``, so a
+        constant ratio of 1 scores ``-2 log 2``.
+        """
+        logs = self.predict_log_ratio(X)
+        target = self.outcome_.marks(read_labels(y, len(logs)))
+        weight = check_weights(
+            "sample_weight", 1 if sample_weight is None else sample_weight, len(logs)
+        )
+        losses = weight * np.logaddexp(0, np.where(target, -logs, logs))
+        sides = [side for side in (target, ~target) if weight[side].any()]
+        return -2 * float(np.mean([losses[side].sum() / weight[side].sum() for side in sides]))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "log_scale_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.target_tags.required = True
+        tags.classifier_tags = ClassifierTags(multi_class=False)
+        return tags
