@@ -1,0 +1,108 @@
+"""Fits with several components: the best of several starts, with dead components switched off."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from rareratio.base.types import Array, Mask
+from rareratio.fitting.starts import starts
+from rareratio.numerics.objective import Objective, scores
+from rareratio.numerics.penalties import Penalty
+from rareratio.numerics.rows import Block
+from rareratio.numerics.solver import Solution, Status, minimise
+
+#: A ridge weight like a normal prior of standard deviation 10 on each standardised slope.
+WEAK_RIDGE = 0.01
+_SEARCH_EVENTS, _SEARCH_OTHERS = 2_000, 10_000
+
+Attribution = Callable[[Array], Array]
+
+
+def event_shares(objective: Objective, coef: Array, attribution: Attribution) -> Array:
+    """Each component's share of the events: their mean attribution."""
+    if len(coef) == 1:
+        return np.ones(1)
+    totals = objective.rows.sum(partial(_block_shares, objective.scaling.to_raw(coef), attribution))
+    return totals / totals.sum()
+
+
+def _block_shares(raw: Array, attribution: Attribution, block: Block) -> Array | None:
+    events = block.take(block.event_rows)
+    return (
+        events.weights @ attribution(scores(events.x, raw, events.offset)) if len(events) else None
+    )
+
+
+def best_start(
+    objective: Objective, penalty: Penalty, intercept: Array | float, n_starts: int, seed: int
+) -> Array:
+    """The lowest of several local minima, found under a weak ridge on a bounded sample.
+
+    The search ends early once three starts agree on the lowest.
+    """
+    sample = objective.on(objective.rows.sample(_SEARCH_EVENTS, _SEARCH_OTHERS, seed))
+    unit = sample.rows.totals.weight[1] / sample.rows.totals.count[1]
+    guarded = penalty.with_ridge(WEAK_RIDGE * unit)
+    fits: list[Solution] = []
+    for start in starts(sample, penalty.free[:, 1:], intercept, n_starts, seed):
+        fits.append(minimise(sample, guarded, start, tolerance=1e-2 * unit, max_iterations=60))
+        fits.sort(key=lambda fit: fit.penalised)
+        if len(fits) >= 3 and fits[2].penalised - fits[0].penalised < 0.1 * unit:
+            break
+    return fits[0].coef
+
+
+def polish(
+    objective: Objective, penalty: Penalty, start: Array, attribution: Attribution
+) -> tuple[Solution, Penalty]:
+    """The exact optimum near `start`, and the penalty that it has.
+
+    A component that explains no events, or repeats another, has no optimum; the returned
+    penalty holds it fixed. If slopes still run away, the events are separable, and the returned
+    penalty includes a weak ridge.
+    """
+    fit = minimise(objective, penalty, start, max_iterations=60)
+    if fit.status is Status.CONVERGED and _twin(fit.coef, penalty.free) is None:
+        return fit, penalty
+    guarded = penalty.with_ridge(WEAK_RIDGE)
+    fit = minimise(objective, guarded, start)
+    while (trimmed := _without_surplus(objective, guarded, fit, attribution)) is not None:
+        fit, guarded = trimmed
+    plain = replace(penalty, free=guarded.free)
+    if not guarded.free[:, 0].all():
+        again = minimise(objective, plain, fit.coef, max_iterations=60, warm=True)
+        if again.status is Status.CONVERGED:
+            return again, plain
+    return fit, guarded
+
+
+def _twin(coef: Array, free: Mask) -> int | None:
+    """A live component whose slopes repeat those of an earlier one."""
+    live = np.flatnonzero(free[:, 0])
+    for position, k in enumerate(live):
+        if (np.abs(coef[live[:position], 1:] - coef[k, 1:]) < 1e-2).all(axis=1).any():
+            return int(k)
+    return None
+
+
+def _without_surplus(
+    objective: Objective, penalty: Penalty, fit: Solution, attribution: Attribution
+) -> tuple[Solution, Penalty] | None:
+    """Switch off a twin or the smallest component, if the fit is as good without it."""
+    live = penalty.free[:, 0]
+    shares = np.where(live, event_shares(objective, fit.coef, attribution), np.inf)
+    surplus = _twin(fit.coef, penalty.free)
+    if surplus is None and shares.min() * objective.rows.totals.weight[1] < 0.05:
+        surplus = int(shares.argmin())
+    if surplus is None or live.sum() == 1:
+        return None
+    coef, free = fit.coef.copy(), penalty.free.copy()
+    coef[surplus], free[surplus] = 0.0, False
+    coef[surplus, 0] = min(fit.coef[surplus, 0], -60.0)
+    if not np.isfinite(objective.value(coef)):
+        return None
+    fewer = replace(penalty, free=free)
+    refit = minimise(objective, fewer, coef, warm=True)
+    return (refit, fewer) if refit.penalised < fit.penalised + 1e-3 else None

@@ -1,0 +1,117 @@
+"""Covariances of the standardised coefficients: from information, or as a sandwich."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import eigh, lapack
+
+from rareratio.base.errors import InputError
+from rareratio.base.types import Array, Indices, Mask
+from rareratio.numerics.gram import Selection
+from rareratio.numerics.losses import Bernoulli, Loss, outer
+from rareratio.numerics.objective import Objective, scores, weighted
+from rareratio.numerics.rows import Block
+from rareratio.numerics.solver import Solution
+
+
+def with_intercepts(estimated: Mask) -> tuple[Mask, tuple[Indices, ...]]:
+    """A selection must hold every intercept; also return where `estimated` lies in its matrix."""
+    selected = estimated.copy()
+    selected[:, 0] = True
+    return selected, np.ix_(estimated[selected], estimated[selected])
+
+
+def _summed(
+    objective: Objective, coef: Array, estimated: Mask, per_row: Callable[[Array, Block], Array]
+) -> Array:
+    selected, inside = with_intercepts(estimated)
+    selection, raw = Selection(selected, objective.scaling), objective.scaling.to_raw(coef)
+
+    def gram(block: Block) -> Array:
+        matrices = per_row(scores(block.x, raw, block.offset), block)
+        return selection.gram(block.x, weighted(matrices, block))
+
+    return objective.rows.sum(gram)[inside]
+
+
+def observed_information(objective: Objective, fit: Solution, estimated: Mask) -> Array:
+    """The loss's Hessian, which the solver's last pass mostly holds already."""
+    last = fit.expansion
+    if not (last.exact and (estimated <= last.selected).all()):
+        last = objective.expand(fit.coef, with_intercepts(estimated)[0])
+    inside = estimated[last.selected]
+    return last.hessian[np.ix_(inside, inside)]
+
+
+def row_information(loss: Bernoulli, z: Array) -> Array:
+    """Each row's Fisher information in its scores, ``G' G'^T / (G (1 - G))``."""
+    yes, no = (loss.outcome(z, event, 1).gradient for event in (True, False))
+    assert yes is not None
+    assert no is not None
+    return outer(yes, -no)
+
+
+def expected_information(objective: Objective, coef: Array, estimated: Mask) -> Array:
+    loss = objective.loss
+    assert isinstance(loss, Bernoulli)
+    return _summed(objective, coef, estimated, lambda z, _: row_information(loss, z))
+
+
+def _slopes(loss: Loss, z: Array, block: Block) -> Array:
+    return weighted(loss.log_likelihood(z, block, 1).gradient, block)
+
+
+def score_variance(objective: Objective, coef: Array, estimated: Mask, *, counts: bool) -> Array:
+    """The meat of the sandwich. Weights that are `counts` enter once, and sampling weights twice."""
+
+    def per_row(z: Array, block: Block) -> Array:
+        slopes = objective.loss.log_likelihood(z, block, 1).gradient
+        assert slopes is not None
+        return outer(slopes, slopes if counts else weighted(slopes, block))
+
+    return _summed(objective, coef, estimated, per_row)
+
+
+def cluster_variance(objective: Objective, coef: Array, estimated: Mask) -> tuple[Array, int]:
+    """The meat for clustered rows, with the usual factor G / (G - 1), and the count G."""
+    selected, inside = with_intercepts(estimated)
+    selection, raw = Selection(selected, objective.scaling), objective.scaling.to_raw(coef)
+    parts = objective.rows.sum(partial(_cluster_scores, objective.loss, selection, raw))
+    _, totals = _by_cluster(*(np.concatenate(part) for part in zip(*parts, strict=True)))
+    if len(totals) < 2:
+        raise InputError("cluster has only one value; clustered errors need several clusters.")
+    return (totals.T @ totals)[inside] * len(totals) / (len(totals) - 1), len(totals)
+
+
+def _cluster_scores(
+    loss: Loss, selection: Selection, raw: Array, block: Block
+) -> list[tuple[Indices, Array]]:
+    assert block.cluster is not None
+    slopes = _slopes(loss, scores(block.x, raw, block.offset), block)
+    return [_by_cluster(block.cluster, selection.gradients(block.x, slopes))]
+
+
+def _by_cluster(cluster: Indices, values: Array) -> tuple[Indices, Array]:
+    names, codes = np.unique(cluster, return_inverse=True)
+    rows = np.arange(len(codes))
+    return names, sparse.csr_array((np.ones(len(codes)), (codes, rows))) @ values
+
+
+def invert(information: Array) -> Array:
+    """The inverse. Directions that the data do not determine get an enormous variance."""
+    unit = 1 / np.sqrt(np.maximum(np.abs(information.diagonal()), 1e-100))
+    matrix = information * unit * unit[:, None]
+    _, inverse, failed = lapack.dposv(matrix, np.eye(len(matrix)))
+    if failed:
+        values, vectors = np.linalg.eigh(matrix)
+        inverse = (vectors / np.maximum(values, 1e-16)) @ vectors.T
+    return inverse * unit * unit[:, None]
+
+
+def at_least(matrix: Array, floor: Array) -> Array:
+    """`matrix`, raised to `floor` in every direction where it is the smaller."""
+    values, vectors = eigh(matrix, floor)
+    back = floor @ vectors
+    return (back * np.maximum(values, 1.0)) @ back.T

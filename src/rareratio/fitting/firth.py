@@ -1,0 +1,118 @@
+"""Separation, and Firth's bias reduction, which gives finite estimates in spite of it."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from scipy import sparse
+
+from rareratio.base.types import Array, Mask
+from rareratio.fitting.covariance import expected_information, invert, row_information
+from rareratio.numerics.gram import Selection
+from rareratio.numerics.losses import Bernoulli
+from rareratio.numerics.objective import Objective, scores
+from rareratio.numerics.penalties import Penalty
+from rareratio.numerics.rows import Block
+from rareratio.numerics.solver import Solution, Status, minimise
+from rareratio.theory.derivatives import Derivatives
+
+_MOST_ROUNDS = 500
+
+
+def separating_terms(objective: Objective, fit: Solution) -> list[int]:
+    """The terms along which a one-score likelihood rises for ever, most important first.
+
+    The sign of that is a Newton step that still moves some scores but no longer the loss.
+    """
+    if fit.status is Status.CONVERGED:
+        return []
+    step = objective.scaling.to_raw(fit.step)
+    moves, *ranges = objective.rows.sum(partial(_extremes, step))
+    if max(moves) < 1e-2:
+        return []
+    (low, high), (event_low, event_high) = (
+        (np.min(side, axis=(0, 1)), np.max(side, axis=(0, 1))) for side in ranges
+    )
+    sizes = np.abs(fit.step[0, 1:])
+    alone = ((high <= event_low) | (event_high <= low)) & (fit.coef[0, 1:] != 0)
+    named = alone if alone.any() else sizes > 0.05 * sizes.max(initial=0.0)
+    return [int(j) for j in np.argsort(-sizes) if named[j]]
+
+
+def _extremes(step: Array, block: Block) -> tuple[list[float], list[Array], list[Array]]:
+    def ranges(x: Array) -> list[Array]:
+        ends = (x.min(axis=0), x.max(axis=0)) if x.shape[0] else ()
+        ends = tuple(end.toarray().ravel() if sparse.issparse(end) else end for end in ends)
+        return [np.array(ends)] if ends else []
+
+    move = float(np.abs(scores(block.x, step)).max(initial=0.0))
+    return [move], ranges(block.x[~block.event]), ranges(block.x[block.event])
+
+
+@dataclass(frozen=True)
+class _Adjusted:
+    """The Bernoulli likelihood plus half of each row's leverage times the link's log density.
+
+    With the leverages held fixed, its gradient is Firth's adjusted score for any link.
+    """
+
+    loss: Bernoulli
+
+    def log_likelihood(self, z: Array, block: Block, order: int) -> Derivatives:
+        assert block.leverage is not None
+        plain, half = self.loss.log_likelihood(z, block, order), block.leverage / 2
+        value, slope, bend = (np.where(half > 0, part, 0.0) * half for part in self._log_density(z))
+        return Derivatives(
+            plain.value + value,
+            None if plain.gradient is None else plain.gradient + slope[:, None],
+            None if plain.hessian is None else plain.hessian + bend[:, None, None],
+        )
+
+    def _log_density(self, z: Array) -> list[Array]:
+        (link,) = self.loss.model.group_links(1)
+        parts = [link.log_pdf(z[:, 0]), *link.log_pdf_derivatives(z[:, 0])]
+        if self.loss.log_sampling_ratio:
+            # Sampling multiplies the density by the change in G (1 - G).
+            for sign, loss in ((1, self.loss), (-1, Bernoulli(self.loss.model))):
+                for event in (True, False):
+                    term = loss.outcome(z, event, 2)
+                    more = (term.value, term.gradient, term.hessian)
+                    parts = [a + sign * np.ravel(b) for a, b in zip(parts, more, strict=True)]  # type: ignore[arg-type]
+        return parts
+
+
+def reduce_bias(
+    objective: Objective, penalty: Penalty, start: Array, estimated: Mask | None = None
+) -> tuple[Solution, Array]:
+    """Solve Firth's (1993) adjusted score equations for one score; also return the information.
+
+    The leverages are those of the `estimated` coefficients, by default the penalty's free ones.
+    """
+    loss = objective.loss
+    assert isinstance(loss, Bernoulli)
+    estimated = penalty.free if estimated is None else estimated
+    selection = Selection(estimated, objective.scaling)
+    coef, before, status = start, np.inf, Status.ITERATION_LIMIT
+    for _ in range(_MOST_ROUNDS):
+        information = expected_information(objective, coef, estimated)
+        raw = objective.scaling.to_raw(coef)
+        attach = partial(_with_leverage, loss, selection, raw, invert(information))
+        adjusted = Objective(
+            objective.rows.map(attach, keep=True), _Adjusted(loss), objective.scaling
+        )
+        fit = minimise(adjusted, penalty, coef, tolerance=min(1e-3, 1e-3 * before), warm=True)
+        move = (fit.coef - coef)[estimated]
+        coef, before = fit.coef, float(move @ information @ move)
+        if before < 1e-10:  # the squared length of the move, in standard errors
+            status = Status.CONVERGED
+            break
+    value = objective.value(coef)
+    return replace(fit, value=value, penalised=value, status=status), information
+
+
+def _with_leverage(
+    loss: Bernoulli, selection: Selection, raw: Array, covariance: Array, block: Block
+) -> Block:
+    information = row_information(loss, scores(block.x, raw, block.offset))[:, 0]
+    rows = selection.gradients(block.x, np.sqrt(information))
+    return replace(block, leverage=np.einsum("ij,ij->i", rows @ covariance, rows))

@@ -1,0 +1,235 @@
+"""What a fitted detectable classifier can do, however its terms and penalty were chosen."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import special
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import NotFittedError
+
+from rareratio.base.checks import check_row_values
+from rareratio.base.display import Summary, Table
+from rareratio.base.errors import InputError
+from rareratio.base.types import Array, Matrix, TableLike
+from rareratio.features.encoder import Encoder
+from rareratio.features.intake import Data, load
+from rareratio.features.outcome import event_outcome
+from rareratio.fitting.estimates import Estimates, normal_quantile
+from rareratio.numerics.objective import scores
+from rareratio.regression import refitting
+from rareratio.regression.record import Record
+from rareratio.regression.summary import summarise
+
+if TYPE_CHECKING:
+    from rareratio.ratio.point_process import PointProcess
+
+
+class BaseDetectable(ClassifierMixin, BaseEstimator):
+    """A subclass takes `event` and `categorical` among its parameters, and writes `fit`."""
+
+    event: Any
+    categorical: Any
+
+    def _load(self, X: TableLike, y: Any, **per_row: Any) -> Data:
+        resolve = partial(event_outcome, event=self.event)
+        return load(X, y, resolve, categorical=self.categorical, allow_sparse=True, **per_row)
+
+    def _store(self, data: Data, record: Record) -> None:
+        data.describe_input(self)
+        self.record_ = record
+        raw = record.estimates.raw
+        self.intercept_, self.coef_ = raw[:, 0].copy(), raw[:, 1:].copy()
+
+    @property
+    def _record(self) -> Record:
+        if not hasattr(self, "record_"):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet; call fit first.")
+        return self.record_
+
+    @property
+    def classes_(self) -> Any:
+        """The two labels, in the order of the columns of `predict_proba`."""
+        return self._record.outcome.classes
+
+    @property
+    def event_(self) -> Any:
+        """The label that marks the event."""
+        return self._record.outcome.label
+
+    @property
+    def encoder_(self) -> Encoder:
+        """How columns become terms."""
+        return self._record.encoder
+
+    @property
+    def estimates_(self) -> Estimates:
+        """The standardised coefficients and their covariance."""
+        return self._record.estimates
+
+    @property
+    def model_(self) -> Any:
+        """The `DetectableModel` that turns scores into risk."""
+        return self._record.loss.model
+
+    @property
+    def term_names_(self) -> list[str]:
+        """The name of each column of `coef_`."""
+        return list(self.estimates_.term_names)
+
+    @property
+    def component_names_(self) -> list[str]:
+        """The name of each row of `coef_`."""
+        return list(self.estimates_.component_names)
+
+    @property
+    def shares_(self) -> Array:
+        """Each component's share of the training events."""
+        return self.estimates_.shares
+
+    @property
+    def coef_se_(self) -> Array:
+        """Standard errors of `coef_`; NaN after a penalty or a search."""
+        return self.estimates_.standard_errors[:, 1:]
+
+    @property
+    def intercept_se_(self) -> Array:
+        """Standard errors of `intercept_`; NaN after a penalty or a search."""
+        return self.estimates_.standard_errors[:, 0]
+
+    @property
+    def log_likelihood_(self) -> float:
+        """The weighted log-likelihood of the training rows, without any penalty."""
+        return self.estimates_.log_likelihood
+
+    @property
+    def aic_(self) -> float:
+        """Akaike's criterion, counting the coefficients that are not zero."""
+        return self._record.criterion(2.0)
+
+    @property
+    def bic_(self) -> float:
+        """Schwarz's criterion, counting the coefficients that are not zero."""
+        return self._record.criterion(np.log(self._record.totals.weight.sum()))
+
+    def _per_row(
+        self, X: TableLike, offset: Any, function: Callable[[Array, Matrix], Array]
+    ) -> Array:
+        """Apply a function of the scores and the terms to all rows, block by block."""
+        record = self._record
+        raw = np.concatenate([self.intercept_[:, None], self.coef_], axis=1)
+
+        def block(x: Matrix, offset: Array | None = None) -> Array:
+            terms = record.terms(x)
+            return function(scores(terms, raw, offset), terms)
+
+        if offset is None:
+            return record.encoder.apply(X, lambda x, _: block(x))
+        X = record.encoder.match(X)
+        offset = check_row_values("offset", offset, X.shape[0])
+        return record.encoder.apply(X, lambda x, rows: block(x, offset[rows]))
+
+    def scores(self, X: TableLike, offset: Any = None) -> Array:
+        """The K scores of each row, of shape (rows, K). An offset joins every score."""
+        return self._per_row(X, offset, lambda z, _: z)
+
+    def predict_proba(self, X: TableLike, offset: Any = None) -> Array:
+        """The probability of each label, in the order of `classes_`, of shape (rows, 2)."""
+        model, position = self.model_, self._record.outcome.position
+
+        def both(z: Array, _: Matrix) -> Array:
+            result = np.empty((len(z), 2))
+            result[:, position] = risk = model.prob(z)
+            np.subtract(1.0, risk, out=result[:, 1 - position])
+            return result
+
+        return self._per_row(X, offset, both)
+
+    def predict_risk(self, X: TableLike, offset: Any = None) -> Array:
+        """The probability of the event, whichever label that is."""
+        model = self.model_
+        return self._per_row(X, offset, lambda z, _: model.prob(z))
+
+    def decision_function(self, X: TableLike, offset: Any = None) -> Array:
+        """The log-odds of ``classes_[1]``."""
+        model, sign = self.model_, 2 * self._record.outcome.position - 1
+        return self._per_row(
+            X, offset, lambda z, _: sign * (model.log_prob(z) - model.log_prob_complement(z))
+        )
+
+    def predict(self, X: TableLike, offset: Any = None) -> Any:
+        """The more probable label. For rare events `predict_proba` tells much more."""
+        model, outcome = self.model_, self._record.outcome
+        labels = outcome.classes[[1 - outcome.position, outcome.position]]
+        return self._per_row(X, offset, lambda z, _: labels[(model.prob(z) > 0.5).astype(int)])
+
+    def attribution(self, X: TableLike, offset: Any = None) -> Array:
+        """Each component's share of each row's risk, of shape (rows, K). The shares sum to 1."""
+        model = self.model_
+        return self._per_row(X, offset, lambda z, _: model.attribution(z))
+
+    def predict_interval(self, X: TableLike, offset: Any = None, *, level: float = 0.95) -> Array:
+        """The ends of a confidence interval for each row's risk, of shape (rows, 2).
+
+        It is a Wald interval for the log-odds, so it needs a fit without a penalty or a search.
+        After those, pass the rows to `bootstrap`.
+        """
+        model, estimates, quantile = self.model_, self.estimates_, normal_quantile(level)
+        if estimates.covariance is None:
+            raise InputError(
+                "A penalty or a search leaves no valid Wald intervals. "
+                "Use bootstrap(X, y).risk_interval(rows) instead."
+            )
+
+        def ends(z: Array, terms: Matrix) -> Array:
+            yes, no = (model.log_likelihood(z, event, 1) for event in (True, False))
+            error = np.sqrt(estimates.variance(terms, yes.gradient - no.gradient))
+            return special.expit(
+                (yes.value - no.value)[:, None] + np.outer(error, [-1, 1]) * quantile
+            )
+
+        return self._per_row(X, offset, ends)
+
+    def effect_curve(self, column: str, values: Any = None) -> Table:
+        """What a numeric column adds to each component's score, relative to its mean.
+
+        The table has the column's values, by default across its training range, and then one
+        column for each component.
+        """
+        return self._record.effect_curve(column, values)
+
+    def summary(self, level: float = 0.95) -> Summary:
+        """The fit in words and tables. It prints, shows in a notebook, and has `to_frame`."""
+        return summarise(self._record, level)
+
+    def bootstrap(
+        self,
+        X: TableLike,
+        y: Any,
+        sample_weight: Any = None,
+        offset: Any = None,
+        cluster: Any = None,
+        *,
+        n_resamples: int = 200,
+        random_state: int = 0,
+    ) -> refitting.Bootstrap:
+        """Refit to resamples of the training data, which the model does not keep.
+
+        The terms, components and penalty stay as chosen, while the lasso selects anew. So the
+        intervals show how the estimates vary, but not how far a penalty has biased them.
+        """
+        block = self._record.training_rows(X, y, sample_weight, offset, cluster)
+        return refitting.bootstrap(self._record, block, n_resamples, random_state)
+
+    def limit(self, background: TableLike) -> "PointProcess":
+        """The point process that this model tends to as events get rare, without refitting."""
+        from rareratio.regression.limit import limiting_process
+
+        return limiting_process(self._record, background)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        tags.classifier_tags.multi_class = False
+        return tags

@@ -1,0 +1,300 @@
+"""The detectable model as a scikit-learn classifier."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from rareratio.base.checks import check_choice, check_count, check_number, check_weights, check_seed
+from rareratio.base.display import Table
+from rareratio.base.errors import InputError
+from rareratio.base.types import TableLike
+from rareratio.features.encoder import Encoder
+from rareratio.features.groups import Groups, resolve_groups, without_redundant
+from rareratio.features.intake import Data
+from rareratio.fitting.components import best_start, event_shares
+from rareratio.fitting.estimates import Estimates
+from rareratio.fitting.path import PenaltyPath, follow, largest_pull
+from rareratio.fitting.starts import flat_start
+from rareratio.numerics.objective import Objective
+from rareratio.numerics.penalties import Penalty
+from rareratio.numerics.solver import MOST_NEWTON_COEFFICIENTS
+from rareratio.regression import likelihood, refitting
+from rareratio.regression.base import BaseDetectable
+from rareratio.regression.likelihood import Fit
+from rareratio.regression.record import Record
+from rareratio.theory.model import DetectableModel
+
+
+@dataclass(frozen=True, eq=False)
+class _Problem:
+    encoder: Encoder
+    groups: Groups
+    objective: Objective
+
+
+class DetectableClassifier(BaseDetectable):
+    """Binary regression in which any one of K linear scores can trigger the event.
+
+    The risk is ``link(combine(z_1, ..., z_K))``. With one group this is ordinary logistic,
+    probit or cloglog regression; with more it is, by default, the quasi-linear logistic model,
+    in which the groups' odds add up. Use it when you know the structure and want inference; use
+    `DetectableClassifierCV` to have the structure found.
+
+    Parameters
+    ----------
+    groups
+        A count of components that are each free to use every column, a mapping from names to
+        lists of columns (which may overlap), or ``"cluster"`` to group correlated columns.
+    link
+        A name such as ``"logit"``, ``"cloglog"`` or ``"probit"``, or an object from
+        `rareratio.links`. With a copula it can be a list of one link for each group.
+    combine
+        A predictor or a copula; None means ``LogSumExp(1)``.
+    alpha, l1_ratio
+        The elastic-net penalty, as in glmnet: on standardised columns, beside the mean loss.
+    bias_reduction
+        Firth's adjustment for one unpenalised score. ``"auto"`` switches it on under separation.
+    prevalence
+        The event rate in the population, if events or non-events were over-sampled.
+    event
+        The label of the event. By default it is True, 1 or yes, or else the rarer label.
+    random_state
+        Seeds the starts of a fit with several components.
+    categorical
+        Columns to treat as categories although they hold numbers, by name or position.
+    covariance
+        ``"observed"`` or ``"expected"`` information, or ``"sandwich"``. ``"auto"`` is observed
+        information, or the sandwich under sampling weights. Clusters always get a sandwich.
+    weight_type
+        Whether weights are ``"sampling"`` weights or ``"counts"`` of identical rows. This changes
+        only the standard errors.
+    estimate_shape
+        Estimate the parameter of `combine` too, with a profile-likelihood interval.
+    n_starts
+        The most starts that a fit with several components tries.
+    n_clusters
+        The number of groups for ``groups="cluster"``. By default the silhouette chooses it.
+
+    Attributes
+    ----------
+    coef_ : array of shape (K, terms)
+        Slopes in the columns' own units, and zero outside a group. `term_names_` names them.
+    intercept_ : array of shape (K,)
+
+    References
+    ----------
+    Omae, Komori and Eguchi (2017), Quasi-linear score for capturing heterogeneous structure in
+    biomarkers. Sei, A possible extension of regression analysis for imbalanced binary data.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(20_000, 2))
+    >>> odds = np.exp(-5 + 2 * X[:, 0]) + np.exp(-5 - 2 * X[:, 1])
+    >>> y = rng.random(20_000) < odds / (1 + odds)
+    >>> model = DetectableClassifier(groups={"heat": [0], "wear": [1]}).fit(X, y)
+    >>> model.coef_.round().tolist()
+    [[2.0, 0.0], [0.0, -2.0]]
+    """
+
+    def __init__(
+        self,
+        groups: int | str | Mapping[str, Sequence[str | int]] = 1,
+        link: Any = "logit",
+        combine: Any = None,
+        alpha: float = 0.0,
+        l1_ratio: float = 1.0,
+        bias_reduction: bool | str = "auto",
+        prevalence: float | None = None,
+        event: Any = None,
+        random_state: int | None = 0,
+        *,
+        categorical: Sequence[str | int] | None = None,
+        covariance: str = "auto",
+        weight_type: str = "sampling",
+        estimate_shape: bool = False,
+        n_starts: int = 8,
+        n_clusters: int | None = None,
+    ) -> None:
+        self.groups = groups
+        self.link = link
+        self.combine = combine
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.bias_reduction = bias_reduction
+        self.prevalence = prevalence
+        self.event = event
+        self.random_state = random_state
+        self.categorical = categorical
+        self.covariance = covariance
+        self.weight_type = weight_type
+        self.estimate_shape = estimate_shape
+        self.n_starts = n_starts
+        self.n_clusters = n_clusters
+
+    def fit(
+        self,
+        X: TableLike,
+        y: Any,
+        sample_weight: Any = None,
+        offset: Any = None,
+        cluster: Any = None,
+    ) -> Self:
+        """Fit by maximum likelihood, or under the penalty.
+
+        Parameters
+        ----------
+        X
+            An array, a sparse matrix, or a pandas, polars or Dask frame.
+        y
+            Two labels.
+        sample_weight
+            For the estimates, how many times each row counts. See `weight_type`.
+        offset
+            A known term for each row that joins every score, such as a log exposure.
+        cluster
+            A label for each row. Rows that share one are dependent, and get clustered errors.
+        """
+        self._check_parameters()
+        data = self._load(X, y, sample_weight=sample_weight, offset=offset, cluster=cluster)
+        problem = self._problem(data, penalised=self.alpha > 0)
+        record = self._describe(data, problem, self._solve(problem))
+        if problem.groups.free and record.loss.model.exchangeable(len(record.penalty.free)):
+            record = record.by_share()
+        self._store(data, record)
+        return self
+
+    def _check_parameters(self) -> None:
+        check_number("alpha", self.alpha, 0)
+        check_number("l1_ratio", self.l1_ratio, 0, 1)
+        check_choice("bias_reduction", self.bias_reduction, ("auto", True, False))
+        check_choice("covariance", self.covariance, ("auto", "observed", "expected", "sandwich"))
+        check_choice("weight_type", self.weight_type, ("sampling", "counts"))
+        check_choice("estimate_shape", self.estimate_shape, (True, False))
+        check_count("n_starts", self.n_starts)
+
+    def _problem(self, data: Data, *, penalised: bool) -> _Problem:
+        model = DetectableModel(self.link, self.combine)
+        groups = resolve_groups(self.groups, data, self.n_clusters)
+        model.check_groups(len(groups.names))
+        # A penalty shares an effect among collinear terms, as glmnet's does, so they stay.
+        groups, encoder = without_redundant(groups, data, combinations=not penalised)
+        loss = likelihood.bernoulli_loss(model, data.rows, self.prevalence)
+        return _Problem(encoder, groups, Objective(data.rows, loss, encoder.scaling))
+
+    def _solve(self, problem: _Problem) -> Fit:
+        objective, members = problem.objective, problem.groups.members
+        total = objective.rows.totals.weight.sum()
+        penalty, notes = Penalty.elastic_net(members, self.alpha * total, self.l1_ratio), []
+        width = int(members.sum(axis=1).max())
+        too_wide = width + 1 >= len(objective.rows) or members.sum() >= MOST_NEWTON_COEFFICIENTS
+        if self.alpha == 0 and too_wide:
+            # The prior of this ridge gives a score a standard deviation of about 3.
+            penalty = penalty.with_ridge(max(1.0, width / 10))
+            notes.append(
+                f"{width:,} columns are too many for an unpenalised fit to {len(objective.rows):,} "
+                "rows, so this fit has a ridge penalty. Set alpha, or use DetectableClassifierCV."
+            )
+        if self.bias_reduction is True and (len(members) > 1 or self.alpha > 0 or too_wide):
+            raise InputError("bias_reduction=True needs one group and no penalty.")
+        columns = [term.column for term in problem.encoder.terms]
+        if len(members) == 1:
+            fit = likelihood.fit_one_score(objective, penalty, columns, self.bias_reduction)
+        else:
+            seed = check_seed(self.random_state)
+            fit = likelihood.fit_components(objective, penalty, columns, self.n_starts, seed)
+        return replace(fit, warnings=(*notes, *fit.warnings))
+
+    def _describe(self, data: Data, problem: _Problem, fit: Fit) -> Record:
+        objective, coef, counts = problem.objective, fit.solution.coef, self.weight_type == "counts"
+        loss = likelihood.loss_of(objective)
+        covariance, errors = None, None
+        if not fit.penalised:
+            covariance, errors = likelihood.coefficient_covariance(
+                objective, fit, self.covariance, counts=counts
+            )
+        estimates = Estimates(
+            problem.groups.names,
+            tuple(term.name for term in problem.encoder.terms),
+            objective.scaling,
+            coef,
+            fit.penalty.free & ((coef != 0) | (fit.penalty.l1 == 0)),
+            event_shares(objective, coef, loss.model.attribution),
+            -fit.solution.value,
+            covariance,
+        )
+        return Record(
+            problem.encoder,
+            data.outcome,
+            data.rows.totals,
+            loss,
+            fit.penalty,
+            estimates,
+            errors=errors,
+            bias_reduced=fit.firth_information is not None,
+            weights_are_counts=counts,
+            facts={"alpha": self.alpha, "l1_ratio": self.l1_ratio} if self.alpha else {},
+            warnings=tuple(likelihood.warn_about(fit, data.rows, int(estimates.estimated.sum()))),
+        )
+
+    def profile_intervals(
+        self,
+        X: TableLike,
+        y: Any,
+        sample_weight: Any = None,
+        offset: Any = None,
+        *,
+        terms: Sequence[str] | None = None,
+        level: float = 0.95,
+    ) -> Table:
+        """Profile-likelihood intervals, which beat Wald's when events are few.
+
+        Pass the training data again, since the model does not keep it. `terms` limits the work
+        to some of `term_names_` and ``"(intercept)"``.
+        """
+        block = self._record.training_rows(X, y, sample_weight, offset, None)
+        return refitting.profile(self._record, block, terms, level)
+
+    def path(
+        self,
+        X: TableLike,
+        y: Any,
+        sample_weight: Any = None,
+        offset: Any = None,
+        *,
+        alphas: int | Sequence[float] = 50,
+    ) -> PenaltyPath:
+        """Fit under many values of `alpha`, each from the last. The estimator is left as it is.
+
+        `alphas` lists them, or gives their number: they then fall from the smallest value that
+        leaves no slopes to a thousandth of it (a hundredth, with fewer rows than terms).
+        """
+        self._check_parameters()
+        data = self._load(X, y, sample_weight=sample_weight, offset=offset)
+        problem = self._problem(data, penalised=True)
+        objective, members = problem.objective, problem.groups.members
+        total = data.rows.totals.weight.sum()
+        intercepts = likelihood.null_intercepts(objective, len(members))
+        start = flat_start(members, intercepts)
+        if np.ndim(alphas) == 0:
+            top = largest_pull(objective, members, start) / total / max(self.l1_ratio, 1e-3)
+            bottom = 1e-3 if len(data.rows) > members.shape[1] else 1e-2
+            grid = top * (1 + 1e-9) * np.geomspace(1, bottom, check_count("alphas", alphas))
+        else:
+            grid = -np.sort(-check_weights("alphas", alphas, np.size(alphas)))
+        # Components that start equal stay equal, so several are followed up from a weak penalty.
+        order = slice(None, None, 1 if len(members) == 1 else -1)
+        penalties = [Penalty.elastic_net(members, a * total, self.l1_ratio) for a in grid[order]]
+        if len(members) > 1:
+            seed = check_seed(self.random_state)
+            start = best_start(objective, penalties[0], intercepts, self.n_starts, seed)
+        fits = follow(objective, penalties, start, 1e-4 * total / len(data.rows))
+        coef, values = zip(*((fit.coef, -fit.value) for fit in fits), strict=True)
+        raw = objective.scaling.to_raw(np.array(coef[order]))
+        names = tuple(term.name for term in problem.encoder.terms)
+        return PenaltyPath(
+            grid, raw[..., 1:], raw[..., 0], np.array(values[order]), names, objective.scaling.scale
+        )

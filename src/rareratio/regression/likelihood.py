@@ -1,0 +1,152 @@
+"""Fitting a detectable model to binary outcomes, with the care that rare events need."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import special
+
+from rareratio.base.checks import check_number, listing
+from rareratio.base.errors import warn
+from rareratio.base.types import Array
+from rareratio.fitting import covariance
+from rareratio.fitting.components import best_start, polish
+from rareratio.fitting.firth import reduce_bias, separating_terms
+from rareratio.fitting.starts import flat_start
+from rareratio.numerics.losses import Bernoulli
+from rareratio.numerics.objective import Objective
+from rareratio.numerics.penalties import Penalty
+from rareratio.numerics.rows import Block, Rows
+from rareratio.numerics.solver import Solution, Status, minimise
+from rareratio.theory.model import DetectableModel
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A solution, the penalty that it ended under, and the information if it is bias-reduced."""
+
+    solution: Solution
+    penalty: Penalty
+    firth_information: Array | None = None
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def penalised(self) -> bool:
+        return bool(self.penalty.l1.any() or self.penalty.l2.any())
+
+
+def bernoulli_loss(model: DetectableModel, rows: Rows, prevalence: float | None) -> Bernoulli:
+    """The loss of the sample, whose odds of an event differ from the population's by a factor."""
+    if prevalence is None:
+        return Bernoulli(model)
+    population = special.logit(check_number("prevalence", prevalence, 0, 1, strict=True))
+    others, events = rows.totals.weight
+    return Bernoulli(model, float(np.log(events / others) - population))
+
+
+def loss_of(objective: Objective) -> Bernoulli:
+    assert isinstance(objective.loss, Bernoulli)
+    return objective.loss
+
+
+def null_intercepts(objective: Objective, n_groups: int) -> Array:
+    """Intercepts that share the overall risk equally among the groups."""
+    loss, (others, events) = loss_of(objective), objective.rows.totals.weight
+    rate = special.expit(np.log(events / others) - loss.log_sampling_ratio) / n_groups
+    intercepts = np.array([link.quantile(rate) for link in loss.model.group_links(n_groups)], float)
+    offset = objective.rows.preview(200).offset
+    return intercepts if offset is None or not len(offset) else intercepts - offset.mean()
+
+
+def fit_one_score(
+    objective: Objective,
+    penalty: Penalty,
+    columns: Sequence[str],
+    bias_reduction: bool | str,
+    start: Array | None = None,
+) -> Fit:
+    """Maximum likelihood, or Firth's estimates if asked for or if the events are separable."""
+    flat = flat_start(penalty.free[:, 1:], null_intercepts(objective, 1))
+    if bias_reduction is True:
+        near = minimise(objective, penalty.with_ridge(1.0), flat, tolerance=0.1).coef
+        solution, information = reduce_bias(objective, penalty, near)
+        return Fit(solution, penalty, information)
+    fit = Fit(minimise(objective, penalty, flat if start is None else start), penalty)
+    terms = [] if fit.penalised else separating_terms(objective, fit.solution)
+    if not terms:
+        return fit
+    named = listing(dict.fromkeys(columns[j] for j in terms))
+    message = f"Separation: {named} can tell some rows' outcomes with certainty, so maximum "
+    if bias_reduction is False:
+        message += "likelihood has no finite answer. These estimates and errors mean nothing."
+        return replace(fit, warnings=(message,))
+    message += "likelihood has no finite answer. The estimates are bias-reduced (Firth)."
+    return replace(fit_one_score(objective, penalty, columns, True), warnings=(message,))
+
+
+def fit_components(
+    objective: Objective, penalty: Penalty, columns: Sequence[str], n_starts: int, seed: int
+) -> Fit:
+    """The best of several starts. Separable events get a weak ridge, which keeps them finite."""
+    intercepts = null_intercepts(objective, len(penalty.free))
+    start = best_start(objective, penalty, intercepts, n_starts, seed)
+    solution, used = polish(objective, penalty, start, loss_of(objective).model.attribution)
+    if penalty.l1.any() or penalty.l2.any() or not used.l2.any():
+        return Fit(solution, used)
+    sizes = np.abs(solution.coef[:, 1:]).max(axis=0)
+    steepest = [columns[j] for j in np.argsort(-sizes) if sizes[j] > sizes.max() / 3]
+    message = (
+        f"Separation: a component grows without bound along {listing(dict.fromkeys(steepest))}, so "
+        "maximum likelihood has no finite answer. A weak ridge penalty keeps the estimates finite."
+    )
+    return Fit(solution, used, warnings=(message,))
+
+
+def warn_about(fit: Fit, rows: Rows, n_coefficients: int) -> list[str]:
+    """Raise the fit's warnings, and those about too few events or a failure to converge."""
+    messages = list(fit.warnings)
+    rarer = int(max(rows.totals.count.min(), rows.totals.weight.min()))
+    if rarer < max(2, n_coefficients):
+        kind = "event" if rows.totals.count.argmin() else "non-event"
+        messages.append(
+            f"The data cannot support {n_coefficients} coefficients with {rarer} {kind}"
+            f"{'s' * (rarer != 1)}. The estimates are finite, but not reliable."
+        )
+    if fit.solution.status in (Status.STALLED, Status.ITERATION_LIMIT) and not fit.warnings:
+        messages.append(f"The fit did not converge: {fit.solution.status.value}.")
+    return [warn(message) for message in messages]
+
+
+def coefficient_covariance(
+    objective: Objective, fit: Fit, kind: str, *, counts: bool
+) -> tuple[Array, str]:
+    """The covariance of an unpenalised fit, and the name of its kind.
+
+    As in R, one score takes expected information for the bread of a sandwich.
+    """
+    coef, estimated = fit.solution.coef, fit.penalty.free
+    some: Block = objective.rows.preview(1)
+    robust = kind == "sandwich" or (kind == "auto" and some.weight is not None and not counts)
+    robust = robust or some.cluster is not None
+    if fit.firth_information is not None:
+        information, name = fit.firth_information, "expected information"
+    elif kind == "expected" or (robust and len(coef) == 1):
+        information = covariance.expected_information(objective, coef, estimated)
+        name = "expected information"
+    else:
+        information = covariance.observed_information(objective, fit.solution, estimated)
+        name = "observed information"
+    bread = covariance.invert(information)
+    if not robust:
+        return bread, name
+    if some.cluster is None:
+        meat = covariance.score_variance(objective, coef, estimated, counts=counts)
+        name = "sandwich"
+    else:
+        meat, clusters = covariance.cluster_variance(objective, coef, estimated)
+        name = f"sandwich, over {clusters:,} clusters"
+    if fit.firth_information is not None:
+        # Separated rows have next to no residuals, so a bare sandwich would claim precision.
+        scale = np.trace(bread @ meat) / len(bread) if some.weight is not None else 1.0
+        meat = covariance.at_least(meat, scale * information)
+    return bread @ meat @ bread, name

@@ -1,0 +1,148 @@
+"""Profile and bootstrap intervals for a fitted classifier."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from rareratio.base.checks import check_column, check_count, check_number, check_row_values
+from rareratio.base.display import Summary, Table
+from rareratio.base.errors import InputError
+from rareratio.base.types import Array, Matrix, TableLike
+from rareratio.fitting.components import WEAK_RIDGE
+from rareratio.fitting.estimates import normal_quantile
+from rareratio.fitting.firth import reduce_bias
+from rareratio.fitting.intervals import profile_end, resampled
+from rareratio.numerics.objective import Objective, scores
+from rareratio.numerics.rows import Block, MemoryRows
+from rareratio.numerics.scaling import Scaling
+from rareratio.numerics.solver import minimise
+from rareratio.regression.likelihood import fit_one_score
+from rareratio.regression.record import Record
+from rareratio.theory import links
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Bootstrap:
+    """Coefficients of shape (resamples, K, 1 + terms), in the terms' units, intercepts first."""
+
+    record: Record
+    coef: Array
+
+    def summary(self, level: float = 0.95) -> Summary:
+        """Percentile intervals, and how often each term was kept."""
+        estimates = self.record.estimates
+        draws = self.coef[:, estimates.estimated]
+        low, high = np.quantile(draws, _tails(level), axis=0)
+        columns = {
+            **estimates.labels(estimates.estimated),
+            "estimate": estimates.raw[estimates.estimated],
+            "bootstrap sd": draws.std(axis=0, ddof=1),
+            "low": low,
+            "high": high,
+            "share not zero": (draws != 0).mean(axis=0),
+        }
+        note = (
+            "The terms, the components and the penalty were held as chosen. The intervals show "
+            "how the estimates vary, not how far a penalty or a search has biased them."
+        )
+        table = Table(f"Coefficients, with {level:.0%} bootstrap percentile intervals", columns)
+        notes = (note,) if estimates.covariance is None else ()
+        return Summary("Bootstrap", {"resamples": len(draws)}, {"coefficients": table}, notes=notes)
+
+    def risk_interval(self, X: TableLike, offset: Any = None, *, level: float = 0.95) -> Array:
+        """Percentile intervals for each row's risk, of shape (rows, 2)."""
+        record, X = self.record, self.record.encoder.match(X)
+        offset = check_row_values("offset", 0 if offset is None else offset, X.shape[0])
+
+        def ends(x: Matrix, rows: slice) -> Array:
+            terms = record.terms(x)
+            risks = [record.loss.model.prob(scores(terms, raw, offset[rows])) for raw in self.coef]
+            return np.quantile(risks, _tails(level), axis=0).T
+
+        return record.encoder.apply(X, ends)
+
+    def __repr__(self) -> str:
+        return repr(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+
+def _tails(level: float) -> list[float]:
+    tail = (1 - check_number("level", level, 0, 1, strict=True)) / 2
+    return [tail, 1 - tail]
+
+
+def bootstrap(record: Record, block: Block, count: int, seed: int) -> Bootstrap:
+    estimates = record.estimates
+
+    def refit(drawn: Block) -> Array:
+        objective = Objective(MemoryRows(drawn), record.loss, estimates.scaling)
+        if len(estimates.coef) > 1 or estimates.covariance is None:
+            guarded = record.penalty.with_ridge(WEAK_RIDGE)
+            return minimise(objective, guarded, estimates.coef, tolerance=1e-3, warm=True).coef
+        mode = record.bias_reduced or "auto"
+        fit = fit_one_score(objective, record.penalty, estimates.term_names, mode, estimates.coef)
+        return fit.solution.coef
+
+    count = check_count("n_resamples", count, 2)
+    draws = resampled(block, refit, count, seed, counts=record.weights_are_counts)
+    return Bootstrap(record, estimates.scaling.to_raw(draws))
+
+
+def profile(record: Record, block: Block, terms: Sequence[str] | None, level: float) -> Table:
+    estimates, quantile = record.estimates, normal_quantile(level)
+    _check_profile(record)
+    names = ("(intercept)", *estimates.term_names)
+    wanted = [check_column(name, names, "the model's terms") for name in terms or names]
+    shown = estimates.estimated & np.isin(names, wanted)
+    errors, ends = estimates.standard_errors, []
+    for k, j in zip(*shown.nonzero(), strict=True):
+        # An intercept is the score where all terms are zero, so it is profiled uncentred.
+        scaling = Scaling(estimates.scaling.centre * (j > 0), estimates.scaling.scale)
+        unit = scaling.scale[j - 1] if j else 1.0
+        objective = Objective(MemoryRows(block), record.loss, scaling)
+        refit, best = _Constrained(record, objective), scaling.from_raw(estimates.raw)
+        walds = np.array([-1, 1]) * quantile * errors[k, j] * unit
+        ends.append([profile_end(refit, best, (k, j), wald, quantile) / unit for wald in walds])
+    low, high = np.reshape(ends, (-1, 2)).T
+    columns = {
+        **estimates.labels(shown),
+        "estimate": estimates.raw[shown],
+        "low": low,
+        "high": high,
+    }
+    kind = "penalised profile" if record.bias_reduced else "profile"
+    return Table(f"Coefficients, with {level:.0%} {kind}-likelihood intervals", columns)
+
+
+def _check_profile(record: Record) -> None:
+    if record.errors is None:
+        reason = "after a penalty or a search"
+    elif "sandwich" in record.errors:
+        reason = "with sampling weights, clusters or sandwich errors"
+    elif record.bias_reduced and record.loss.model.link != links.Logit():
+        reason = "for bias-reduced fits under links other than the logit"
+    else:
+        return
+    raise InputError(f"Profile intervals are not valid {reason}. Use bootstrap(X, y) instead.")
+
+
+@dataclass(frozen=True, eq=False)
+class _Constrained:
+    """Refits with one coefficient held. Firth's logit fit adds Jeffreys' penalty to the loss."""
+
+    record: Record
+    objective: Objective
+
+    def __call__(self, start: Array, position: tuple[int, int]) -> tuple[Array, float]:
+        whole = self.record.penalty
+        held = replace(whole, free=whole.free.copy())
+        held.free[position] = False
+        if not self.record.bias_reduced:
+            fit = minimise(self.objective, held, start, tolerance=1e-9, warm=True)
+            return fit.coef, fit.value
+        fit, information = reduce_bias(self.objective, held, start, whole.free)
+        return fit.coef, fit.value - np.linalg.slogdet(information)[1] / 2
