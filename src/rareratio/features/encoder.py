@@ -163,12 +163,12 @@ class Encoder:
                     surprises[column.name, None] += int(count)
         return result
 
-    def match(self, table: TableLike) -> Source:
+    def match(self, table: TableLike, owner: str = "the model") -> Source:
         """Check that the table has the training table's columns."""
         source = Source.of(table)
         if not (self.by_name and source.is_frame) and source.shape[1] != len(self.columns):
             raise InputError(
-                f"X has {source.shape[1]} features, but the model is expecting "
+                f"X has {source.shape[1]} features, but {owner} is expecting "
                 f"{len(self.columns)} features as input: {listing(self.names)}."
             )
         return source

@@ -9,11 +9,14 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import ClassifierTags
 
-from rareratio.base.checks import check_weights
+from rareratio.base.checks import check_weights, listing
+from rareratio.base.display import Summary
+from rareratio.base.errors import warn
 from rareratio.base.types import Array, Matrix, TableLike
 from rareratio.features.encoder import Term
 from rareratio.features.intake import Data, load
 from rareratio.features.outcome import read_labels, target_outcome
+from rareratio.features.overlap import disjoint_columns
 from rareratio.features.redundancy import redundant_terms
 from rareratio.features.stacking import concatenate, row_count
 from rareratio.numerics.rows import Block, Rows
@@ -63,7 +66,7 @@ class BaseRatio(BaseEstimator):
     """An estimator of the density ratio, target over source.
 
     A subclass takes `normalize`, `categorical` and `target_label` among its parameters, and
-    writes `_fit` and `_log_ratio`.
+    writes `_fit` and `_log_ratio`. It may write `_details`, and add to `warnings_` in `_fit`.
     """
 
     normalize: bool
@@ -74,6 +77,8 @@ class BaseRatio(BaseEstimator):
     _every_level: ClassVar[bool] = False
     #: Whether duplicate and collinear terms are dropped. Constant ones always are.
     _drops_redundant: ClassVar[bool] = True
+    #: Whether `_fit` makes do with sums and bounded samples of the rows.
+    _fits_on_dask: ClassVar[bool] = False
 
     def _fit(self, samples: Samples) -> None:
         raise NotImplementedError
@@ -81,6 +86,10 @@ class BaseRatio(BaseEstimator):
     def _log_ratio(self, x: Matrix) -> Array:
         """The log ratio of one block of encoded rows, up to a constant. Runs on many threads."""
         raise NotImplementedError
+
+    def _details(self) -> Summary:
+        """A title, and what this method adds to the summary."""
+        return Summary(f"Density ratio, target over source: {type(self).__name__}", {})
 
     def fit(self, X: TableLike, y: Any, sample_weight: Any = None) -> Self:
         """Fit to stacked samples, where the larger value of `y` marks the target's rows.
@@ -136,7 +145,9 @@ class BaseRatio(BaseEstimator):
         )
 
     def _fit_data(self, data: Data) -> Self:
-        self.encoder_, self.outcome_ = data.encoder, data.outcome
+        self.__dict__.pop("log_scale_", None)  # a refit that fails leaves no mixture of two fits
+        self.encoder_, self.outcome_, self.totals_ = data.encoder, data.outcome, data.rows.totals
+        self.warnings_ = data.encoder.warnings + tuple(map(warn, _doubts(data)))
         data.describe_input(self)
         samples = Samples(data.rows, data.encoder.terms, data.encoder.scaling)
         self._fit(samples)
@@ -189,6 +200,18 @@ class BaseRatio(BaseEstimator):
         sides = [side for side in (target, ~target) if weight[side].any()]
         return -2 * float(np.mean([losses[side].sum() / weight[side].sum() for side in sides]))
 
+    def summary(self) -> Summary:
+        """The fit in words and tables. It prints, shows in a notebook, and has `to_frame`."""
+        self._check_fitted()
+        own, (source, target) = self._details(), self.totals_.count.tolist()
+        return Summary(
+            own.title,
+            {"target rows": target, "source rows": source} | own.facts,
+            own.tables | {"columns": self.encoder_.describe()},
+            self.warnings_ + own.warnings,
+            own.notes,
+        )
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "log_scale_")
 
@@ -198,3 +221,20 @@ class BaseRatio(BaseEstimator):
         tags.target_tags.required = True
         tags.classifier_tags = ClassifierTags(multi_class=False)
         return tags
+
+
+def _doubts(data: Data) -> list[str]:
+    """What makes any ratio of these samples unreliable, whatever the method."""
+    terms, doubts = data.encoder.terms, []
+    if len(terms) > len(data.rows):
+        doubts.append(
+            f"There are more columns ({len(terms):,}) than rows ({len(data.rows):,}), so this is "
+            "a penalised fit that can find only strong shifts."
+        )
+    if apart := disjoint_columns(data.rows, terms):
+        doubts.append(
+            f"The samples do not overlap in {listing(apart)}, so no weights can make the source "
+            "resemble the target, and the ratio is an extrapolation. If a column only tells when "
+            "or where the rows were collected, leave it out."
+        )
+    return doubts
