@@ -14,14 +14,21 @@ from rareratio.base.types import Array, Indices
 
 Result = TypeVar("Result")
 
-_TILE_CELLS = 2**17
-_TILE_POINTS = 1024
+_TILE_CELLS = 100_000
+_TILE_POINTS = 504
 #: `exp` is ten times slower where it underflows, so exponents stop here: at 1e-300.
 _LOWEST_EXPONENT = -690.0
+#: Entries of a matrix stop at 1e-100, so that their products are not subnormal, which is slow too.
+_LOWEST_ENTRY = -231.0
 #: Expanding the square loses ``eps * |query|^2``. Queries farther out use differences instead.
 _EXPANSION_RADIUS = 200.0
 #: Below this share of the total weight, a sum is taken again relative to its largest term.
 _FAINT = 1e-200
+#: Points this far away add under 3e-18 of the total weight. They are skipped for sums that hold
+#: `_BAND_SHARE` of it, which changes a share by less than 3e-12.
+_BAND = 9.0
+_BAND_SHARE = 1e-6
+_BAND_QUERIES = 594
 
 
 def map_blocks(function: Callable[[slice], Result], n_rows: int, width: int) -> list[Result]:
@@ -52,9 +59,12 @@ class _Tiles:
         expanded = np.column_stack([centred, -0.5 * squares, np.ones(len(queries))])
         radius = np.sqrt(squares.max(initial=0.0))
         far = np.flatnonzero(squares > _EXPANSION_RADIUS**2)
-        buffer = np.empty((len(queries), self.width))
+        # Vector stores are quicker in memory that starts on a cache line.
+        buffer = np.empty(len(queries) * self.width + 8)
+        buffer = buffer[-buffer.ctypes.data % 64 // 8 :]
         for part, tile, tile_radius in self._tiles:
-            exponents = np.matmul(expanded, tile, out=buffer[:, : tile.shape[1]])
+            out = buffer[: len(queries) * tile.shape[1]].reshape(len(queries), tile.shape[1])
+            exponents = np.matmul(expanded, tile, out=out)
             if len(far):
                 from scipy.spatial.distance import cdist
 
@@ -91,9 +101,10 @@ def kernel_matrix(queries: Array, points: Array) -> Array:
     matrix = np.empty((len(queries), len(points)))
 
     def fill(rows: slice) -> None:
-        _, kernels = next(tiles.kernels(queries[rows]))
-        # Products of tiny entries would be subnormal, which makes matrix algebra crawl.
-        np.multiply(kernels, kernels > 1e-100, out=matrix[rows])
+        _, exponents, lowest = next(tiles.exponents(queries[rows]))
+        if lowest < _LOWEST_ENTRY:
+            np.clip(exponents, _LOWEST_ENTRY, 0.0, out=exponents)
+        np.exp(exponents, out=matrix[rows])
 
     map_blocks(fill, len(queries), len(points))
     return matrix
@@ -141,24 +152,48 @@ def kernel_share(queries: Array, points: Array, weights: Array, counts: Indices)
     >>> kernel_share(np.zeros((1, 1)), np.zeros((4, 1)), np.ones(4), np.array([1]))
     array([0.25])
     """
-    tiles = _Tiles(points)
-    positions = np.arange(len(points))
+    order, shares = np.argsort(queries[:, 0]), np.empty(len(queries))
 
-    def share(rows: Indices, shift: Array | None = None) -> Array:
-        first, total, stops = np.zeros(len(rows)), np.zeros(len(rows)), counts[rows]
+    def fill(rows: Indices) -> None:
+        """Neighbouring queries need only the points in a band around them."""
+        low, high = queries[rows[[0, -1]], 0]
+        near = (low - _BAND < points[:, 0]) & (points[:, 0] < high + _BAND)
+        if near.any():
+            stops = np.append(0, np.cumsum(near))[counts[rows]]
+            first, total = _split_sums(queries[rows], points[near], weights[near], stops)
+            shares[rows] = first / total
+            rows = rows[total < _BAND_SHARE * weights.sum()]
+        if len(rows):
+            first, total = _split_sums(queries[rows], points, weights, counts[rows], shifted=True)
+            shares[rows] = first / total
+
+    with single_threaded_blas():
+        thread_map(
+            fill, [order[i : i + _BAND_QUERIES] for i in range(0, len(order), _BAND_QUERIES)]
+        )
+    return shares
+
+
+def _split_sums(
+    queries: Array, points: Array, weights: Array, counts: Indices, shifted: bool = False
+) -> Array:
+    """The sums over the first points and over all; if `shifted`, relative to the largest kernel."""
+    tiles, positions = _Tiles(points), np.arange(len(points))
+    # Queries with like counts share a block, so that few tiles are cut.
+    order, result = np.argsort(counts), np.empty((2, len(queries)))
+
+    def fill(block: slice) -> None:
+        rows = order[block]
+        (first, total), stops = np.zeros((2, len(rows))), counts[rows]
+        shift = tiles.largest_exponent(queries[rows]) if shifted else None
         for part, kernels in tiles.kernels(queries[rows], shift):
             sums = kernels @ weights[part]
             total += sums
-            if (cut := (part.start < stops) & (stops < part.stop)).any():
-                sums[cut] = (kernels[cut] * (positions[part] < stops[cut, None])) @ weights[part]
-            first += sums * (part.start < stops)
-        if shift is None and (faint := total < _FAINT * weights.sum()).any():
-            first[faint] = share(rows[faint], tiles.largest_exponent(queries[rows[faint]]))
-            total[faint] = 1.0
-        return first / total
+            begun, whole = np.searchsorted(stops, [part.start + 1, part.stop])
+            cut = slice(begun, whole)
+            first[cut] += (kernels[cut] * (positions[part] < stops[cut, None])) @ weights[part]
+            first[whole:] += sums[whole:]
+        result[:, rows] = first, total
 
-    # Queries with like counts share a block, so that few tiles are cut.
-    order = np.argsort(counts)
-    shares = np.empty(len(queries))
-    shares[order] = np.concatenate(map_blocks(lambda r: share(order[r]), len(order), tiles.width))
-    return shares
+    map_blocks(fill, len(order), tiles.width)
+    return result

@@ -18,7 +18,7 @@ from rareratio.ratio.kernels.draws import Draws, row_keys
 from rareratio.ratio.kernels.odds import FEWEST_DRAWS, constant_of, logistic_loss, supported_ceiling
 
 #: The held-out log likelihood that the classifier must gain, or the ratio stays 1.
-_CHANCE_GAIN = 2.5
+_CHANCE_GAIN = 4.0
 #: Probabilities of exactly 0 and 1 stand for this.
 _LARGEST_LOG_RATIO = 8.0
 _MOST_REPEATS = 200_000

@@ -17,8 +17,9 @@ from rareratio.ratio.kernels.smoothed import rank_columns
 TUNING_ROWS = 10_000
 #: Bandwidths per root of the number of columns, which is how distances grow.
 _WIDTHS = 2.4 / 1.6 ** np.arange(7)
-#: The held-out log likelihood that a basis must gain, or the ratio stays 1.
-_CHANCE_GAIN = 2.5
+#: The held-out log likelihood that a basis must gain, or the ratio stays 1. More columns to
+#: pick from raise it.
+_CHANCE_GAIN = 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,22 +77,31 @@ def search_basis(
         return None
     ranked, n_shifted = rank_columns(draws)
     sizes = sorted({min(n_shifted, 3), n_shifted, len(ranked)} - {0})
-    best: tuple[float, KernelBasis | None] = (_CHANCE_GAIN, None)
+    best: tuple[float, KernelBasis | None] = (_CHANCE_GAIN + np.log(len(ranked)), None)
+    first = 1
     for columns in (np.sort(ranked[:size]) for size in sizes):
         points = np.unique(centres[:, columns], axis=0)
         bases = [
             KernelBasis(columns, points, np.full(len(columns), width * len(columns) ** 0.5))
             for width in _WIDTHS
         ]
-        best = max([best, *_descend(bases, gain_of)], key=lambda pair: round(pair[0], 4))
+        peak, gain = _climb(bases, gain_of, first)
+        first = max(0, peak - 1)
+        if gain > best[0] + 1e-4:
+            best = gain, bases[peak]
     return best[1]
 
 
-def _descend(
-    bases: list[KernelBasis], gain_of: Callable[[KernelBasis], float]
-) -> list[tuple[float, KernelBasis]]:
-    """Try the four widest bases, then two more at a time until the gain has clearly peaked."""
-    gains = thread_map(gain_of, bases[:4])
-    while len(gains) < len(bases) and gains[-1] > max(gains) - 3:
-        gains += thread_map(gain_of, bases[len(gains) : len(gains) + 2])
-    return list(zip(gains, bases, strict=False))
+def _climb(
+    bases: list[KernelBasis], gain_of: Callable[[KernelBasis], float], first: int
+) -> tuple[int, float]:
+    """The position and gain of the best basis, from ever narrower ones, tried two at a time."""
+    gains: dict[int, float] = {}
+    wanted = [first, first + 1]
+    while wanted := [position for position in wanted if 0 <= position < len(bases)]:
+        gains |= zip(wanted, thread_map(gain_of, [bases[k] for k in wanted]), strict=True)
+        peak, wide, narrow = max(gains, key=lambda k: round(gains[k], 4)), min(gains), max(gains)
+        wanted = [wide - 1] if peak == wide else []
+        if gains[narrow] > gains[peak] - 2:
+            wanted += [narrow + 1, narrow + 2][: 2 - len(wanted)]
+    return peak, gains[peak]

@@ -62,8 +62,12 @@ class Residuals:
 
     def corrections(self, subsets: Sequence[Sequence[int]]) -> list[Correction]:
         """The correction in each set of columns, the best first."""
-        fitted = thread_map(lambda columns: self.correction(columns, len(subsets)), subsets)
+        fitted = thread_map(lambda columns: self.correction(columns, self.rivals(subsets)), subsets)
         return sorted(fitted, key=lambda correction: -round(correction.gain, 6))
+
+    def rivals(self, subsets: Sequence[Sequence[int]]) -> int:
+        """Sets of columns were picked from all of them, which leaves that much room for luck."""
+        return max(len(subsets), self.draws.x.shape[1])
 
     def masses(self) -> tuple[Array, Array]:
         """Each row's mass, and the part of it that belongs to one draw."""
@@ -113,7 +117,9 @@ def _bandwidths(x: Array, least: float) -> Array:
 def _on_grid(residuals: Residuals, columns: Indices, chance: float) -> Correction:
     draws, (mass, own) = residuals.draws, residuals.masses()
     x = draws.x.T[columns].T
-    grid = Grid.over(x, _NODES[len(columns)])
+    # Bandwidths shrink as samples grow, and the nodes must stay closer than that.
+    finer = np.clip((draws.sizes.min() / 10_000) ** (1 / (3 + len(columns))), 1, 2.5)
+    grid = Grid.over(x, int(_NODES[len(columns)] * finer))
     binned = np.array([grid.bin(x[s], mass[s], mass[s] * own[s]) for s in draws.sides])
     tables = binned[:, 0]
     side, node = np.nonzero(tables)

@@ -16,7 +16,7 @@ from rareratio.numerics.kernel_density import thin
 from rareratio.numerics.kernel_grid import Grid, column_range
 from rareratio.numerics.kernel_sums import map_blocks
 
-#: Longer tables stay in the caller's order, unless they have equal rows.
+#: Longer tables stay in the caller's order, unless they have weights or equal rows.
 _ALWAYS_SORTED = 200_000
 
 
@@ -38,13 +38,18 @@ class Draws:
         cls, target: Array, source: Array, target_weight: Array, source_weight: Array
     ) -> "Draws":
         x = np.empty((len(target) + len(source), target.shape[1]), order="F")
-        x[: len(target)], x[len(target) :] = target, source
         weight = np.concatenate([target_weight, source_weight], dtype=float)
         draws = cls(x, weight, weight, len(target))
-        keys = row_keys(x, *column_range(x))
-        if len(x) > _ALWAYS_SORTED and np.diff(np.sort(keys)).all():
-            return draws._rescaled()
-        return draws._merged(np.argsort(keys))._rescaled()
+
+        def copy_and_check(sample: tuple[slice, Array]) -> bool:
+            side, rows = sample
+            x[side] = rows
+            return len(x) > _ALWAYS_SORTED and _are_plain(x[side], weight[side])
+
+        if all(thread_map(copy_and_check, list(zip(draws.sides, (target, source), strict=True)))):
+            weight[:] = 1.0
+            return draws
+        return draws._merged(np.argsort(row_keys(x, *column_range(x))))._rescaled()
 
     @property
     def sides(self) -> tuple[slice, slice]:
@@ -93,7 +98,8 @@ class Draws:
         grid = Grid.over(self.x, nodes)
 
         def gather(side: slice) -> tuple[Array, Array, Array]:
-            index, weight = grid.nearest(self.x[side]), self.weight[side]
+            x, weight = self.x[side], self.weight[side]
+            index = np.concatenate(map_blocks(lambda rows: grid.nearest(x[rows]), len(x), 4))
             total, own = np.bincount(index, weight), np.bincount(index, weight * self.own[side])
             used = np.flatnonzero(total)
             return grid.coordinates(used), total[used].astype(float), own[used] / total[used]
@@ -124,6 +130,18 @@ class Draws:
             np.multiply(self.weight[side], scale, out=weight[side])
             np.multiply(self.own[side], scale, out=own[side])
         return replace(self, weight=weight, own=own)
+
+
+def _are_plain(x: Array, weight: Array) -> bool:
+    """Whether the weights are all equal and the rows all differ."""
+    if weight.min() < weight.max() or not x.shape[1]:
+        return False
+    return _all_differ(x[:, 0]) or _all_differ(row_keys(x, *column_range(x)))
+
+
+def _all_differ(values: Array) -> bool:
+    ordered = np.sort(values)
+    return bool((ordered[1:] != ordered[:-1]).all())
 
 
 def row_keys(x: Array, low: Array, high: Array) -> Array:

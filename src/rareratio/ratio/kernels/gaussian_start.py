@@ -30,24 +30,27 @@ class GaussianStart:
     linear: Array
     quadratic: Array
     bound: float
+    #: The log likelihood ratio for the differences, beyond what chance would give.
+    gain: float
     power: float = 1.0
 
     @classmethod
     def fit(cls, draws: Draws, columns: Indices) -> "GaussianStart":
-        source = draws.sides[1]
-        x, shares = draws.x[:, columns], draws.shares
-        centre = shares[source] @ x[source]
-        whiten = _whitener(x[source] - centre, shares[source], draws.sizes[1])
-        mean, covariance = _target_moments(draws.at((x - centre) @ whiten))
-        variances, axes = np.linalg.eigh(covariance)
-        variances = np.maximum(variances, _LEAST_VARIANCE)
-        precision = (axes / variances) @ axes.T
-        linear = whiten @ precision @ mean
-        quadratic = 0.5 * whiten @ (np.eye(len(mean)) - precision) @ whiten
-        constant = -0.5 * (mean @ precision @ mean + np.log(variances).sum())
-        constant += centre @ quadratic @ centre - centre @ linear
-        bound = np.log(draws.sizes.sum()) + 2
-        start = cls(columns, constant, linear - 2 * quadratic @ centre, quadratic, bound)
+        x, shares, sizes = draws.x[:, columns], draws.shares, draws.sizes
+        means = [shares[side] @ x[side] for side in draws.sides]
+        centre = np.average(means, axis=0, weights=sizes)
+        for side, mean in zip(draws.sides, means, strict=True):
+            x[side] -= mean
+        whiten = _whitener(x, draws.weight)
+        mean_gap, gap, gain = _gaps(draws.at(x @ whiten), (means[0] - means[1]) @ whiten)
+        # Each law lies to one side of the pooled one, and the larger sample's is nearer.
+        share = sizes[1] / sizes.sum()
+        above, below = (_log_density(mean_gap, gap, step) for step in (share, share - 1))
+        linear = whiten @ (above[1] - below[1])
+        quadratic = whiten @ (above[2] - below[2]) @ whiten
+        constant = float(above[0] - below[0] + centre @ quadratic @ centre - centre @ linear)
+        bound = float(np.log(sizes.sum()) + 2)
+        start = cls(columns, constant, linear - 2 * quadratic @ centre, quadratic, bound, gain)
         return start._tempered(draws.thinned(_CHECKED_ROWS))
 
     def __call__(self, x: Array) -> Array:
@@ -66,36 +69,41 @@ class GaussianStart:
         return replace(self, power=float(_POWERS[np.argmin(losses - _EVIDENCE * (_POWERS == 1))]))
 
 
-def _whitener(centred: Array, shares: Array, size: float) -> Array:
+def _whitener(centred: Array, weight: Array) -> Array:
     """The inverse root of the covariance: of all whitenings, the closest to the columns."""
-    variances, axes = np.linalg.eigh((centred.T * shares) @ centred)
-    ridge = 1e-3 + len(variances) / size
+    variances, axes = np.linalg.eigh((centred.T * weight) @ centred / weight.sum())
+    ridge = 1e-3 + len(variances) / weight.sum()
     return (axes / np.sqrt(variances + ridge)) @ axes.T
 
 
-def _target_moments(draws: Draws) -> tuple[Array, Array]:
-    """The target's mean and covariance where the source's are 0 and the identity."""
-    means, covariances, mean_noise, covariance_noise = [], [], [], []
-    for side, size in zip(draws.sides, draws.sizes, strict=True):
-        shares = draws.weight[side] / size
-        means.append(shares @ draws.x[side])
-        centred = draws.x[side] - means[-1]
-        covariance, squares = (centred.T * shares) @ centred, centred**2
-        covariances.append(covariance)
-        mean_noise.append(np.diag(covariance) / (size - 1))
-        normal = np.outer(np.diag(covariance), np.diag(covariance)) + covariance**2
-        fourth = (squares.T * shares) @ squares - covariance**2
-        covariance_noise.append(np.maximum(fourth, normal) / (size - 1))
-    difference, noise = covariances[0] - covariances[1], np.add(*covariance_noise)
-    upper = np.triu_indices(len(difference), 1)
-    shrunk = np.zeros_like(difference)
-    shrunk[upper] = _shrink(difference[upper], noise[upper])
-    shrunk += shrunk.T + np.diag(1 + _shrink(np.diag(difference), np.diag(noise)))
-    return _shrink(means[0] - means[1], np.add(*mean_noise)), shrunk
+def _gaps(centred: Draws, mean_gap: Array) -> tuple[Array, Array, float]:
+    """The target's mean and covariance minus the source's, both shrunk, and their gain."""
+    gap, fourth = np.zeros((2, len(mean_gap), len(mean_gap)))
+    for side, size, sign in zip(centred.sides, centred.sizes, (1, -1), strict=True):
+        x, weight = centred.x[side], centred.weight[side]
+        gap += sign * (x.T * weight) @ x / (size - 1)
+        fourth += (x.T**2 * weight) @ x**2 / centred.sizes.sum()
+    noise = (1 / (centred.sizes - 1)).sum()
+    identity, upper = np.eye(len(gap)), np.triu_indices(len(gap), 1)
+    spread = noise * np.maximum(fourth - identity, 1 + identity)
+    shrunk = np.zeros_like(gap)
+    shrunk[upper], pairs_gain = _shrink(gap[upper], spread[upper])
+    variances, variances_gain = _shrink(np.diag(gap), np.diag(spread))
+    means, means_gain = _shrink(mean_gap, np.full(len(gap), noise))
+    return means, shrunk + shrunk.T + np.diag(variances), means_gain + variances_gain + pairs_gain
 
 
-def _shrink(estimates: Array, noise: Array) -> Array:
-    """Posterior means under the spike-and-slab prior that explains the estimates best."""
+def _log_density(mean: Array, covariance: Array, step: float) -> tuple[Array, Array, Array]:
+    """The constant, linear and quadratic parts for the standard normal, moved by `step` gaps."""
+    variances, axes = np.linalg.eigh(np.eye(len(mean)) + step * covariance)
+    variances = np.maximum(variances, _LEAST_VARIANCE)
+    precision, mean = (axes / variances) @ axes.T, step * mean
+    constant = -0.5 * (mean @ precision @ mean + np.log(variances).sum())
+    return constant, precision @ mean, -0.5 * precision
+
+
+def _shrink(estimates: Array, noise: Array) -> tuple[Array, float]:
+    """Posterior means under the spike-and-slab prior that explains the estimates best; the gain."""
     squares = estimates**2 / (noise + 1e-12)
     best, factors = _EVIDENCE, np.zeros(len(estimates))
     for slab in np.geomspace(0.25, max(1.0, squares.max(initial=0.0)), 10):
@@ -106,4 +114,4 @@ def _shrink(estimates: Array, noise: Array) -> Array:
             evidence = (np.logaddexp(0, log_odds) - np.logaddexp(0, prior_log_odds)).sum()
             if evidence > best:
                 best, factors = evidence, kept * expit(log_odds)
-    return factors * estimates
+    return factors * estimates, float(best - _EVIDENCE)

@@ -16,7 +16,9 @@ _LEAST_RATIO = 0.02
 
 def with_constant(features: Array) -> Array:
     """The constant function joins the basis, so that a ratio of 1 is always within reach."""
-    return np.column_stack([features, np.ones(len(features))])
+    joined = np.ones((len(features), features.shape[1] + 1), order="F")
+    joined[:, :-1] = features
+    return joined
 
 
 def fit_mixture(target: Array, shares: Array, source_means: Array, tolerance: float) -> Array:
@@ -34,11 +36,11 @@ def fit_mixture(target: Array, shares: Array, source_means: Array, tolerance: fl
     for _ in range(100):
         slope = (shares / ratio) @ target / source_means - 1
         working = np.flatnonzero((mix > 0) | (slope > 0))
-        part = target[:, working]
-        scaled = part * (root / ratio)[:, None]
-        hessian = scaled.T @ scaled / np.outer(source_means[working], source_means[working])
+        scaled = target.T[working]
+        scaled *= root / ratio
+        hessian = scaled @ scaled.T / np.outer(source_means[working], source_means[working])
         step = _newton_step(hessian, slope[working], mix[working])
-        change = part @ (step / source_means[working]) / ratio
+        change = (step / source_means[working]) @ scaled / root
         rise = slope[working] @ step
         # A row's ratio may lose nine tenths in a step, but no more: the way back up is slow.
         length = 0.9 / max(0.9, -change.min())
@@ -69,9 +71,9 @@ def mixture_gain(features: Array, draws: Draws) -> float:
     """The held-out log likelihood of the fit, with each draw left out by one Newton step."""
     (target, source), shares, sizes = draws.sides, draws.shares, draws.sizes
     means = floored(shares[source] @ features[source], sizes[1])
-    coef = fit_mixture(features[target], shares[target], means, 0.5 / sizes[0])
+    coef = fit_mixture(features[target], shares[target], means, 2 / sizes[0])
     ratios = features @ coef
-    used = features[:, coef * means > 0.1 / sizes[0]]
+    used = features.T[coef * means > 0.1 / sizes[0]].T
     scaled = used[target] * (np.sqrt(shares[target]) / ratios[target])[:, None]
     inverse = np.linalg.pinv(scaled.T @ scaled, rcond=1e-12, hermitian=True)
     pull = np.einsum("ij,ij->i", used @ inverse, used) * shares * draws.own / draws.weight

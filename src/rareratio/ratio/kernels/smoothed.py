@@ -27,6 +27,8 @@ _SWEEPS = 3
 _NO_CEILING = 1e3
 #: A start is taken as right if all the corrections to it gain less than this log likelihood.
 _SLIGHT_GAIN = 2.0
+#: Many parts are tried, and one may gain by luck. Unless all together gain this, the ratio is 1.
+_SHIFT_GAIN = 2.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +74,8 @@ class _Chain:
         promising = [fit for fit in self.residuals().corrections(subsets) if fit.gain > 0]
         for position, fit in enumerate(promising):
             if position:
-                fit = self.residuals().correction(fit.columns.tolist(), len(subsets))
+                residuals = self.residuals()
+                fit = residuals.correction(fit.columns.tolist(), residuals.rivals(subsets))
             if fit.gain > 0:
                 self.parts.append(fit)
                 self.weights.append(1.0)
@@ -89,6 +92,11 @@ class _Chain:
         return _Chain(self.draws, log_ratio, self.parts + other.parts, weights)
 
     def finished(self, capped: bool) -> SmoothedRatio:
+        if (
+            sum(w * part.gain for w, part in zip(self.weights, self.parts, strict=True))
+            < _SHIFT_GAIN
+        ):
+            return SmoothedRatio()
         ceiling = supported_ceiling(self.draws, self.log_ratio) if capped else _NO_CEILING
         constant = constant_of(self.draws, self.log_ratio.clip(max=ceiling))
         return SmoothedRatio(tuple(self.parts), tuple(self.weights), ceiling, constant)
@@ -105,7 +113,7 @@ def fit_divided(draws: Draws, continuous: Indices) -> SmoothedRatio:
     ranked, n_shifted = rank_columns(draws)
     singles, pairs = [[j] for j in ranked], list(combinations(ranked[:_PAIRED_COLUMNS], 2))
     start = GaussianStart.fit(draws, continuous) if len(continuous) else None
-    if start is None or not start(draws.x).any():
+    if start is None or not start.gain * start.power:
         chain, trusted = _Chain.of(draws).sweep(singles).sweep(pairs), False
     else:
         chain = _Chain.of(draws, start).sweep(singles).sweep(pairs)
@@ -123,7 +131,7 @@ def fit_quotient(draws: Draws) -> SmoothedRatio:
         return SmoothedRatio()
     draws = _compressed(draws)
     best = _Chain.of(draws).residuals().corrections(leading_subsets(*rank_columns(draws)))[:1]
-    return _Chain.of(draws, *(fit for fit in best if fit.gain > 0)).finished(capped=True)
+    return _Chain.of(draws, *best).finished(capped=True)
 
 
 def rank_columns(draws: Draws) -> tuple[list[int], int]:
