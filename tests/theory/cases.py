@@ -43,7 +43,7 @@ TRUE = [
 SIGNED = [
     (copulas.Gumbel(0.5), 2),
     (copulas.NestedGumbel(3, 1.25), 3),
-    (copulas.Tawn(0.5, [0.75, 0.375]), 2),
+    (copulas.Tawn(0.6, [0.75, 0.375]), 2),
     (copulas.Clayton(-0.75), 3),
     (copulas.Frank(-3), 3),
     (copulas.Joe(0.5), 2),
@@ -69,10 +69,23 @@ def each_link(cases=LINKS):
 
 
 def each_combiner(cases=COPULAS):
-    names = [f"{combine!r:.50}-{n_groups}".split("<")[0] for combine, n_groups in cases]
+    names = [f"{combine!r:.50}".split("<")[0] + f"-{n_groups}" for combine, n_groups in cases]
     return pytest.mark.parametrize(("combine", "n_groups"), cases, ids=names)
 
 
 def moderate_scores(link, n_groups, seed=0, rows=20):
     """Scores at which each group alone has a probability from 0.001 to 0.3."""
     return link.quantile(10 ** np.random.default_rng(seed).uniform(-3, -0.5, (rows, n_groups)))
+
+
+def softplus_predictor():
+    return predictors.QuasiLinear(lambda z: np.logaddexp(0, z), lambda t: t + np.log(-np.expm1(-t)))
+
+
+USER_DEFINED = [
+    (amh(0.5), 3),
+    (fgm(0.5), 2),
+    (copulas.ExtremeValue(lambda x: x.sum(axis=1) - x.prod(axis=1) / x.sum(axis=1) / 2), 2),
+    (softplus_predictor(), 3),
+    (predictors.Custom(lambda z: np.logaddexp(2 * z[:, 0], 2 * z[:, 1]) / 2), 2),
+]

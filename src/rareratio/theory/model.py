@@ -9,6 +9,7 @@ import numpy as np
 from rareratio.base.errors import InputError
 from rareratio.base.types import Array, Mask
 from rareratio.theory import links
+from rareratio.theory.classification import Classification, classify
 from rareratio.theory.combiner import shares
 from rareratio.theory.copulas.base import Copula, PlainCopula, unit_points
 from rareratio.theory.copulas.numerical import Induced
@@ -177,6 +178,17 @@ class DetectableModel:
     def limit(self) -> Limit:
         """What the model becomes as events grow rare: ``n G(c_n + d_n z)`` tends to ``g(z)``."""
         return Limit(tail_index(self.link), self.combine, self.link)
+
+    def classify(self, n_groups: int = 2) -> Classification:
+        """Is the model detectable, a true copula, Archimedean, max-stable, equivariant?
+
+        Each "no" comes with a point that shows it.
+
+        >>> verdicts = DetectableModel("logit", LogSumExp(0.5)).classify()
+        >>> verdicts.archimedean.holds, verdicts.true_copula.holds
+        (True, False)
+        """
+        return classify(self, n_groups)
 
     def _scores(self, z: Any) -> Array:
         scores = by_group(z)

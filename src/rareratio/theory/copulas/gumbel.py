@@ -139,6 +139,9 @@ class NestedGumbel(MaxStable):
             return self.inner >= 1 or n_groups == 1
         return self.outer >= 1 and (self.inner >= self.outer or n_blocks == n_groups)
 
+    def log_term(self, values: Array) -> Array | None:
+        return self.outer * values if self.outer == self.inner else None
+
     def shapes(self, n_groups: int) -> tuple[Shape, ...]:
         return Shape("inner", 0.05, 50.0), Shape("outer", 0.05, 50.0)
 

@@ -63,6 +63,11 @@ def _aitken(first: Array, second: Array, third: Array) -> Array:
     return np.where((ratio > 0) & (ratio < 0.9), third + step * ratio / (1 - ratio), third)
 
 
+def has_copula(link: Link, predictor: Predictor) -> bool:
+    """Whether G depends on the scores only through their probabilities."""
+    return link.support[0] == -np.inf or predictor == LogSumExp(np.inf)
+
+
 @dataclass(frozen=True)
 class Induced(Copula):
     """The signed copula of a link and a detectable predictor (Sei's Theorem 1)."""
@@ -71,7 +76,7 @@ class Induced(Copula):
     predictor: Predictor
 
     def __post_init__(self) -> None:
-        if self.link.support[0] > -np.inf and self.predictor != LogSumExp(np.inf):
+        if not has_copula(self.link, self.predictor):
             raise InputError(
                 f"{self.link!r} with {self.predictor!r} has no copula: all scores below "
                 f"{self.link.support[0]:g} have the same probability, yet the predictor tells "
