@@ -1,50 +1,28 @@
-"""Arrays, sparse matrices and data frames, read into one form: numbers and labels by column."""
+"""Any table in memory, read into one form: numbers and labels by column."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
 from rareratio.base.checks import check_column, listing
 from rareratio.base.errors import InputError
-from rareratio.base.types import Indices, Mask, Matrix, TableLike
+from rareratio.base.threads import thread_map
+from rareratio.base.types import Indices, Matrix, TableLike
+from rareratio.features.frames import Frame, Grid, grid_of
+from rareratio.features.values import Labels as Labels
+from rareratio.features.values import as_numbers, type_of
+from rareratio.features.values import level_name as level_name
+from rareratio.numerics.partitions import is_dask
 
-_MICROSECONDS_PER_DAY = 86_400e6
-
-
-@dataclass(frozen=True, eq=False)
-class Labels:
-    """A category column: each row's position in `levels`, where None stands for missing."""
-
-    codes: Indices
-    levels: list[str | None]
-
-    @staticmethod
-    def of(values: Any) -> "Labels":
-        if isinstance(values, np.ndarray) and values.dtype.kind in "fiub":
-            distinct, codes = np.unique(values, return_inverse=True)
-            found = distinct.tolist()
-        else:
-            items = values.tolist() if isinstance(values, np.ndarray) else values.to_list()
-            found = list(dict.fromkeys(items))
-            position = {value: code for code, value in enumerate(found)}
-            codes = np.fromiter(map(position.__getitem__, items), np.intp, len(items))
-        return Labels(codes, [level_name(value) for value in found])
-
-
-def level_name(value: Any) -> str | None:
-    """A value as the name of a level, such that 3, 3.0 and "3" are the same level."""
-    if isinstance(value, str):
-        return value
-    if value is None or str(value) in ("nan", "<NA>", "NaT"):
-        return None
-    if isinstance(value, float | np.floating) and float(value).is_integer():
-        return str(int(value))
-    return str(int(value) if isinstance(value, bool | np.bool_) else value)
+#: Squares of larger values overflow when they are summed.
+_LARGEST = 1e140
+#: From this many rows on, columns are read and copied on threads.
+_LONG = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,207 +30,218 @@ class Columns:
     """Columns by type: number, boolean, date or category.
 
     `numbers` holds all but the categories, in order, with NaN for missing values and dates in
-    days since 1970. It is the caller's own array where that is possible.
+    days since 1970. It is a matrix or a list of columns: the caller's own, where that is possible.
     """
 
     types: dict[str, str]
-    numbers: Matrix
+    n_rows: int
+    numbers: Matrix | list[Any]
     labels: dict[str, Labels]
 
-    def take(self, rows: slice | Mask) -> "Columns":
-        labels = {name: replace(c, codes=c.codes[rows]) for name, c in self.labels.items()}
-        return Columns(self.types, self.numbers[rows], labels)
+    @staticmethod
+    def join(parts: Sequence["Columns"]) -> "Columns":
+        """The rows of the parts, in turn, with the numbers as one matrix of floats."""
+        first, matrices = parts[0], [part.matrix() for part in parts]
+        if len(parts) == 1:
+            return Columns(first.types, first.n_rows, matrices[0], first.labels)
+        if any(map(sparse.issparse, matrices)):
+            numbers = sparse.vstack(list(map(sparse.csr_array, matrices)), format="csr")
+        else:
+            numbers = np.concatenate(matrices)
+        labels = {name: Labels.join([part.labels[name] for part in parts]) for name in first.labels}
+        return Columns(first.types, numbers.shape[0], numbers, labels)
+
+    def matrix(self, rows: slice | None = None) -> Matrix:
+        """The numbers of some rows, or all, as floats."""
+        if not isinstance(self.numbers, list):
+            part = self.numbers if rows is None else self.numbers[rows]
+            return part if part.dtype.char in "fd" and part.dtype.isnative else part.astype(float)
+        rows = rows or slice(None)
+        matrix = np.empty((len(self.numbers), len(range(self.n_rows)[rows])))
+
+        def copy(position: int) -> None:
+            matrix[position] = self.numbers[position][rows]
+
+        _each_column(copy, range(len(matrix)), matrix.shape[1])
+        return matrix.T
+
+    def take(self, rows: slice) -> "Columns":
+        """A copy of some rows."""
+        numbers = self.matrix(rows).copy()
+        labels = {name: labels.take(rows) for name, labels in self.labels.items()}
+        return Columns(self.types, numbers.shape[0], numbers, labels)
+
+    @property
+    def numeric_names(self) -> list[str]:
+        return [name for name in self.types if name not in self.labels]
+
+    def refuse_infinity(self, numbers: Matrix, first_row: int = 0) -> None:
+        """Raise an error that names the first infinite or enormous value in a run of rows."""
+        if sparse.issparse(numbers):
+            entries = numbers.tocoo()
+            bad = ~(np.abs(entries.data) <= np.float64(_LARGEST))
+            rows, positions = entries.row[bad], entries.col[bad]
+        elif (bad := np.abs(numbers) > np.float64(_LARGEST)).any():
+            rows, positions = bad.nonzero()
+        else:
+            return
+        if len(rows):
+            value = numbers[rows[0], positions[0]]
+            found = "infinity" if np.isinf(value) else "NaN" if np.isnan(value) else f"{value:g}"
+            raise InputError(
+                f"Column {self.numeric_names[positions[0]]!r} holds {found} in row "
+                f"{first_row + rows[0]} (counting from 0). Replace it with a number below "
+                f"{_LARGEST:g}, or in a dense table with a missing value."
+            )
 
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """A checked two-dimensional table: a narwhals frame, an array or a CSR array."""
+    """A checked two-dimensional table in memory."""
 
-    table: Any
-    names: tuple[str, ...]
+    grid: Grid
 
     @staticmethod
-    def of(table: TableLike) -> "Source":
+    def of(table: TableLike, *, fewest_rows: int = 1) -> "Source":
         if isinstance(table, Source):
             return table
-        if sparse.issparse(table):
-            table = sparse.csr_array(table)
-        elif type(table) is not np.ndarray:
-            frame = _as_frame(table)
-            if frame is not None:
-                return Source(frame, tuple(map(str, frame.columns)))._checked()
-            table = _as_array(table)
-        if table.ndim != 2:
+        if is_dask(table):
+            raise InputError("This needs the rows in memory; call compute() on the Dask table.")
+        grid = grid_of(table)
+        shape = grid.table.shape
+        if len(shape) != 2:
             raise InputError(
-                f"Expected a 2D table of rows and columns, but its shape is {table.shape}. "
-                "Reshape your data with reshape(-1, 1) for one column or reshape(1, -1) for one row."
+                f"Expected a 2D table of rows and columns, but this {type(table).__name__} has the "
+                f"shape {shape}. Reshape your data with reshape(-1, 1) for one column or "
+                "reshape(1, -1) for one row."
             )
-        if table.dtype.kind == "c":
+        if shape[0] < fewest_rows or not shape[1]:
+            raise InputError(
+                f"The table is empty: found 0 {'sample' if shape[1] else 'feature'}(s) "
+                f"(shape={shape}) while a minimum of 1 is required."
+            )
+        if not isinstance(grid, Frame) and grid.table.dtype.kind == "c":
             raise InputError("Complex data not supported: pass the real and imaginary parts.")
-        return Source(table, _default_names(table.shape[1]))._checked()
+        return Source(grid)
 
-    def _checked(self) -> "Source":
-        for size, what in zip(self.shape, ("sample", "feature"), strict=True):
-            if size == 0:
-                raise InputError(
-                    f"The table is empty: found 0 {what}(s) (shape={self.shape}) while a minimum "
-                    "of 1 is required."
-                )
-        return self
+    @property
+    def table(self) -> Any:
+        import narwhals.stable.v2 as nw
+
+        return nw.from_native(self.native, pass_through=True)
+
+    @property
+    def native(self) -> Any:
+        """An array, a CSR array, or a pandas or polars frame."""
+        return self.grid.table
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.grid.names
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.table.shape
+        return self.grid.table.shape
 
     @property
     def is_frame(self) -> bool:
-        return isinstance(self.table, nw.DataFrame)
+        return isinstance(self.grid, Frame)
 
-    def rows(self, rows: slice) -> "Source":
-        return Source(self.table[rows], self.names)
+    def rows(self, rows: slice | Indices) -> "Source":
+        """Some rows, by position."""
+        return Source(type(self.grid)(getattr(self.native, "iloc", self.native)[rows]))
 
-    def positions(self, columns: Any, argument: str) -> list[int]:
-        return column_positions(columns, self.names, argument)
+    def types(self, positions: Sequence[int] | None = None) -> dict[str, str]:
+        """The inferred types of the columns at these positions, or of all."""
+        declared, names = self.grid.declared_types(), self.names
+        chosen = range(len(names)) if positions is None else positions
+        return {names[j]: declared[j] or type_of(self.grid.values(j), names[j]) for j in chosen}
 
-    def types(self, categorical: Any = None) -> dict[str, str]:
-        """The inferred type of each column; the `categorical` ones are categories regardless."""
-        if self.is_frame:
-            schema = enumerate(self.table.schema.values())
-            inferred = [_frame_type(dtype) or _array_type(self._array(j)) for j, dtype in schema]
-        elif self.table.dtype.kind in "fiu" or sparse.issparse(self.table):
-            inferred = ["number"] * len(self.names)
-        else:
-            inferred = [_array_type(column) for column in self.table.T]
-        for position in self.positions(categorical, "categorical"):
-            if sparse.issparse(self.table):
-                raise InputError("categorical= needs a dense table; encode sparse input first.")
-            inferred[position] = "category"
-        return dict(zip(self.names, inferred, strict=True))
+    def read(self, types: dict[str, str], _: Any = None) -> Columns:
+        """Some columns, by name, as the given types and with the numbers as one matrix."""
+        return Columns.join([Reader(self.names, types, by_name=False).read(self)])
 
-    def read(self, types: Mapping[str, str], positions: Sequence[int] | None = None) -> Columns:
-        """The columns at `positions` (by default, all), as the given types."""
-        positions = range(len(self.names)) if positions is None else positions
-        numeric, labels = [], {}
-        for (name, kind), position in zip(types.items(), positions, strict=True):
-            if kind == "category":
-                labels[name] = Labels.of(self._column(position))
-            else:
-                numeric.append(position)
-        return Columns(dict(types), self._numbers(numeric), labels)
 
-    def _column(self, position: int) -> Any:
-        if self.is_frame:
-            return self.table.get_column(self.table.columns[position])
-        return self.table[:, position]
+@dataclass(frozen=True, eq=False)
+class Reader:
+    """Reads the columns that have `types` from any table whose columns are `names`.
 
-    def _array(self, position: int) -> Any:
-        column = self._column(position)
-        return column.to_numpy() if self.is_frame else column
+    Frames are matched by name if `by_name`, and everything else by position.
+    """
 
-    def _numbers(self, positions: list[int]) -> Matrix:
-        table, whole = self.table, positions == list(range(len(self.names)))
-        if not self.is_frame and table.dtype.kind in "fiub":
-            part = table if whole else table[:, positions]
-            return part if part.dtype in (np.float32, np.float64) else part.astype(float)
-        if self.is_frame and whole and all(dtype.is_float() for dtype in table.schema.values()):
-            shared = table.to_native().to_numpy()  # a view, if the frame is one block of floats
-            if shared.dtype in (np.float32, np.float64):
-                return shared
-        numbers = np.empty((self.shape[0], len(positions)), order="F")
-        for j, position in enumerate(positions):
-            numbers[:, j] = _as_numbers(self._column(position), self.names[position])
-        return numbers
+    names: tuple[str, ...]
+    types: dict[str, str]
+    by_name: bool
+
+    def positions(self, source: Source, where: str = "the table") -> Sequence[int]:
+        """Where each column with a type is in the table."""
+        if self.by_name and source.is_frame:
+            if source.names == self.names:
+                return self._own_positions
+            found = {name: position for position, name in enumerate(source.names)}
+            return [found[check_column(name, found, where)] for name in self.types]
+        if source.shape[1] != len(self.names):
+            raise InputError(
+                f"X has {source.shape[1]} features, but rareratio is expecting "
+                f"{len(self.names)} features as input: {listing(self.names)}."
+            )
+        return self._own_positions
+
+    @cached_property
+    def _own_positions(self) -> Sequence[int]:
+        if tuple(self.types) == self.names:
+            return range(len(self.names))
+        place = {name: position for position, name in enumerate(self.names)}
+        return [place[name] for name in self.types]
+
+    @cached_property
+    def _kinds(self) -> set[str]:
+        return set(self.types.values())
+
+    def read(self, source: Source) -> Columns:
+        grid, positions, (n_rows, width) = source.grid, self.positions(source), source.shape
+        whole = positions == range(width) and self._kinds <= {"number", "boolean"}
+        if whole and (matrix := grid.matrix(None)) is not None:
+            return Columns(self.types, n_rows, matrix, {})
+        if sparse.issparse(grid.table):
+            raise InputError("A sparse table can hold only numbers; pass a dense one.")
+        where = dict(zip(self.types, positions, strict=True))
+        text = [name for name, kind in self.types.items() if kind == "category"]
+        numeric = [name for name, kind in self.types.items() if kind != "category"]
+        numbers = None
+        if numeric and "date" not in self._kinds and not whole:
+            numbers = grid.matrix([where[name] for name in numeric])
+        if numbers is None:
+            numbers = [as_numbers(grid.values(where[n]), n, self.types[n]) for n in numeric]
+        labels = _each_column(lambda name: _labels(grid, where[name], name), text, n_rows)
+        return Columns(self.types, n_rows, numbers, dict(zip(text, labels, strict=True)))
+
+
+def _labels(grid: Grid, position: int, name: str) -> Labels:
+    try:
+        return grid.labels(position)
+    except TypeError:
+        type_of(grid.values(position), name)  # names the cell that cannot be a level
+        raise
+
+
+def _each_column(function: Any, columns: Sequence[Any], n_rows: int) -> list[Any]:
+    return thread_map(function, columns) if n_rows >= _LONG else list(map(function, columns))
 
 
 def column_positions(columns: Any, names: Sequence[str], argument: str) -> list[int]:
     """Where the columns are that an argument lists by name or by position."""
     listed = [] if columns is None else [columns] if np.isscalar(columns) else list(columns)
+    if listed and all(isinstance(column, bool | np.bool_) for column in listed):
+        if len(listed) != len(names):
+            raise InputError(f"{argument} has {len(listed)} flags for {len(names)} columns.")
+        return np.flatnonzero(listed).tolist()
     found = []
     for column in listed:
-        if isinstance(column, Integral) and not isinstance(column, bool):
+        if isinstance(column, Integral):
             if not 0 <= int(column) < len(names):
                 raise InputError(f"{argument} lists column {column}, of {len(names)} columns.")
             found.append(int(column))
         else:
             found.append(names.index(check_column(column, names, f"the table ({argument}=)")))
     return found
-
-
-_NAMES: dict[int, tuple[str, ...]] = {}
-
-
-def _default_names(count: int) -> tuple[str, ...]:
-    if count not in _NAMES:
-        _NAMES[count] = tuple(f"x{position}" for position in range(count))
-    return _NAMES[count]
-
-
-def _as_frame(table: TableLike) -> Any:
-    try:
-        frame = nw.from_native(table, pass_through=True)
-    except nw.exceptions.DuplicateError as error:
-        raise InputError(f"Columns need different names. {' '.join(str(error).split())}") from None
-    if isinstance(frame, nw.LazyFrame):
-        raise InputError("This takes a table in memory; call collect() or compute() on it first.")
-    return frame if isinstance(frame, nw.DataFrame) else None
-
-
-def _as_array(table: TableLike) -> Any:
-    if isinstance(table, np.ma.MaskedArray):
-        return table.astype(float).filled(np.nan)
-    array = np.asarray(table)
-    # NumPy turns the numbers of a mixed list into text.
-    return np.array(table, dtype=object) if array.dtype.kind == "U" else array
-
-
-def _frame_type(dtype: Any) -> str | None:
-    if dtype.is_numeric() or dtype in (nw.Duration, nw.Time):
-        return "number"
-    if dtype in (nw.Date, nw.Datetime):
-        return "date"
-    if dtype in (nw.Categorical, nw.Enum, nw.String):
-        return "category"
-    return "boolean" if dtype == nw.Boolean else None
-
-
-def _array_type(values: Any) -> str:
-    if values.dtype.kind != "O":
-        return {"b": "boolean", "M": "date", "U": "category", "S": "category"}.get(
-            values.dtype.kind, "number"
-        )
-    kinds = set(map(type, values))
-    if any(issubclass(kind, str) for kind in kinds):
-        return "category"
-    if any(hasattr(kind, "toordinal") for kind in kinds):
-        return "date"
-    return "boolean" if bool in kinds and int not in kinds else "number"
-
-
-def _as_numbers(column: Any, name: str) -> Any:
-    if isinstance(column, nw.Series):
-        if column.dtype == nw.Datetime and column.dtype.time_zone is not None:  # type: ignore[attr-defined]
-            column = column.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-        column = column.to_numpy()
-    if column.dtype.kind in "OUS":
-        column = np.array([_as_number(value, name) for value in column.tolist()], float)
-    elif column.dtype.kind in "Mm":
-        zero = np.datetime64(0, "D") if column.dtype.kind == "M" else np.timedelta64(0, "D")
-        column = (column - zero) / np.timedelta64(1, "D")
-    return column
-
-
-def _as_number(value: Any, name: str) -> float:
-    if not isinstance(value, str) and level_name(value) is None:
-        return np.nan
-    if hasattr(value, "toordinal"):
-        return float(np.datetime64(value, "us").astype(np.int64)) / _MICROSECONDS_PER_DAY
-    if hasattr(value, "hour"):
-        return (
-            value.hour + value.minute / 60 + (value.second + value.microsecond / 1e6) / 3600
-        ) / 24
-    try:
-        return float(value)
-    except ValueError:
-        raise InputError(
-            f"Column {name!r} should hold numbers, but it has {listing([value])}."
-        ) from None

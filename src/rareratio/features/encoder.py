@@ -1,25 +1,29 @@
 """The one encoder: from a table's columns to a matrix of terms, the same way every time."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
-from rareratio.base.checks import check_column, listing
+from rareratio.base.checks import check_row_values, listing
 from rareratio.base.display import Table
-from rareratio.base.errors import InputError, warn
-from rareratio.base.types import Array, Indices, Matrix, TableLike
-from rareratio.features.columns import Columns, Source
-from rareratio.numerics.rows import map_rows
+from rareratio.base.errors import InputError
+from rareratio.base.types import Array, Matrix, TableLike
+from rareratio.features.assembly import Assembly, Plan
+from rareratio.features.columns import Columns, Reader, Source
+from rareratio.features.partitions import head_of
+from rareratio.numerics.partitions import Partitions, is_dask
+from rareratio.numerics.rows import even_slices, stack_rows
 from rareratio.numerics.scaling import Scaling
 
-#: Squares of larger values overflow when they are summed.
-_LARGEST = 1e140
-_CHUNK_CELLS = 4_000_000
 _MOST_DENSE_CELLS = 1_500_000_000
+
+#: From a block's terms and its offsets, if there are any, to one result for each row.
+PerRow: TypeAlias = Callable[[Matrix, Array | None], Any]
 
 
 @dataclass(frozen=True)
@@ -71,6 +75,19 @@ class Encoder:
         """The names of the input columns."""
         return tuple(column.name for column in self.columns)
 
+    @cached_property
+    def types(self) -> dict[str, str]:
+        """The type of each column that is read."""
+        return {c.name: c.type for c in self.columns if c.type != "identifier"}
+
+    @cached_property
+    def reader(self) -> Reader:
+        return Reader(self.names, self.types, self.by_name)
+
+    @cached_property
+    def _plan(self) -> Plan:
+        return Plan.of(self.columns, self.terms, self.sparse)
+
     @property
     def scaling(self) -> Scaling:
         """The terms' means and standard deviations in the training table."""
@@ -89,222 +106,103 @@ class Encoder:
 
     def describe(self) -> Table:
         """Each column's inferred type, its share of missing values, and what was left out."""
-        reference = {c.name: set(c.levels) for c in self.columns}
+        levels = defaultdict(set)
         for term in self.terms:
-            reference[term.column].discard(term.level)
-        notes = []
-        for column in self.columns:
-            own = (column.name, f"{column.name} missing")
-            parts = [
-                f"left out: {why}" if name == column.name else f"{name} left out: {why}"
-                for name, why in self.left_out.items()
-                if name in own or name.startswith(f"{column.name}=")
-            ]
-            if column.levels:
-                against = reference[column.name] - {None}
-                baseline = f", against {listing(against)}" if len(against) == 1 else ""
-                parts.insert(0, f"{len(column.levels)} levels{baseline}")
-            usual = {"date": ["in days"], "identifier": ["left out"]}.get(column.type, [])
-            notes.append("; ".join(usual + parts))
+            levels[term.column].add(term.level)
         return Table(
             "Columns",
             {
                 "column": self.names,
                 "type": [column.type for column in self.columns],
                 "missing": [column.missing_rate for column in self.columns],
-                "note": notes,
+                "note": [self._note(column, levels[column.name]) for column in self.columns],
             },
         )
 
-    def transform(self, table: TableLike) -> Matrix:
-        """The whole matrix. To predict, use `apply`, which holds one block at a time."""
-        surprises: Counter[tuple[str, str | None]] = Counter()
-        matrix = self.encode(self._read(self.match(table), surprises))
-        _warn_of(surprises)
-        return matrix
+    def _note(self, column: Column, with_terms: set[str | None]) -> str:
+        parts = {"date": ["in days"], "identifier": ["left out"]}.get(column.type, [])
+        names = {level: level_term_name(column.name, level) for level in (*column.levels, None)}
+        if column.levels:
+            against = [v for v in set(column.levels) - with_terms if names[v] not in self.left_out]
+            parts.append(f"{len(column.levels)} levels")
+            parts[-1] += f", against {listing(against)}" if len(against) == 1 else ""
+        if column.name in self.left_out:
+            parts.append(f"left out: {self.left_out[column.name]}")
+        unused = [f"{n} left out: {self.left_out[n]}" for n in names.values() if n in self.left_out]
+        more = [f"{len(unused) - 4:,} more left out"] * (len(unused) > 4)
+        return "; ".join(parts + unused[:4] + more)
 
-    def apply(self, table: TableLike, function: Callable[[Matrix, slice], Array]) -> Array:
-        """Stack ``function(terms, rows)`` over blocks of rows, on all cores, in bounded memory."""
-        source, surprises = self.match(table), Counter[tuple[str, str | None]]()
-        n_rows, size = source.shape[0], max(_CHUNK_CELLS // source.shape[1], 10_000)
-        if not source.is_frame and source.table.dtype.kind == "f" and self._is_plain:
-            size = n_rows  # nothing is copied, so there is no need for chunks
-        result = None
-        for start in range(0, n_rows, size):
-            chunk = source if size >= n_rows else source.rows(slice(start, start + size))
-            part = self._apply_to(self._read(chunk, surprises), function, start, surprises)
-            if size >= n_rows:
-                result = part
-                break
-            result = np.empty((n_rows, *part.shape[1:]), part.dtype) if result is None else result
-            result[start : start + size] = part
-        _warn_of(surprises)
-        assert result is not None
-        return result
-
-    def _apply_to(
-        self,
-        columns: Columns,
-        function: Callable[[Matrix, slice], Array],
-        start: int,
-        surprises: Counter[tuple[str, str | None]],
-    ) -> Array:
-        n_rows, gaps = columns.numbers.shape[0], list[Indices]()
-
-        def block(rows: slice) -> Array:
-            part = columns if rows.stop - rows.start >= n_rows else columns.take(rows)
-            x = self.encode(part, start + rows.start, gaps)
-            return function(x, slice(start + rows.start, start + min(rows.stop, n_rows)))
-
-        result = map_rows(block, columns.numbers, len(self.terms))
-        if gaps:
-            for column, count in zip(self._numeric, np.sum(gaps, axis=0), strict=True):
-                if count and not column.missing_rate:
-                    surprises[column.name, None] += int(count)
-        return result
-
-    def match(self, table: TableLike, owner: str = "the model") -> Source:
-        """Check that the table has the training table's columns."""
+    def match(self, table: TableLike) -> Source:
+        """Check that a table in memory has the training table's columns."""
         source = Source.of(table)
-        if not (self.by_name and source.is_frame) and source.shape[1] != len(self.columns):
-            raise InputError(
-                f"X has {source.shape[1]} features, but {owner} is expecting "
-                f"{len(self.columns)} features as input: {listing(self.names)}."
-            )
+        self.reader.positions(source)
         return source
 
-    @cached_property
-    def types(self) -> dict[str, str]:
-        """The type of each column that is read."""
-        return {c.name: c.type for c in self.columns if c.type != "identifier"}
+    def assembly(self, columns: Columns) -> Assembly:
+        """Columns that `reader` has read, ready to be encoded in runs of rows."""
+        return Assembly(self._plan, columns)
 
-    @cached_property
-    def _numeric(self) -> list[Column]:
-        return [c for c in self.columns if c.type not in ("category", "identifier")]
+    def slices(self, columns: Columns) -> list[slice]:
+        """Runs of rows whose terms fit in a core's cache."""
+        width = max(len(self.terms), len(self.columns))
+        stays_sparse = self.sparse and (not self._plan.plain or sparse.issparse(columns.numbers))
+        return even_slices(columns.n_rows, width, is_sparse=stays_sparse)
 
-    @cached_property
-    def _is_plain(self) -> bool:
-        """Whether the terms are just the columns."""
-        return tuple(t.name for t in self.terms if not t.is_indicator) == self.names and len(
-            self.terms
-        ) == len(self.columns)
-
-    def _read(self, source: Source, surprises: Counter[tuple[str, str | None]]) -> Columns:
-        if self._is_plain and not source.is_frame and source.table.dtype.kind == "f":
-            return Columns(self.types, source.table, {})
-        names = source.names if self.by_name and source.is_frame else self.names
-        where = {name: position for position, name in enumerate(names)}
-        columns = source.read(self.types, [where[check_column(name, where)] for name in self.types])
-        for name, labels in columns.labels.items():
-            known = set(self.columns[self.names.index(name)].levels)
-            for level, count in zip(labels.levels, np.bincount(labels.codes), strict=True):
-                if level not in known:
-                    surprises[name, level] += int(count)
-        return columns
-
-    def encode(
-        self, columns: Columns, first_row: int = 0, gaps: list[Indices] | None = None
-    ) -> Matrix:
-        """The terms of columns that are already read. Clean numbers pass through uncopied."""
-        numbers, clean = columns.numbers, _is_clean(columns.numbers)
-        if not clean:
-            refuse_infinity(columns, first_row)
-            if gaps is not None:
-                gaps.append(np.isnan(numbers).sum(axis=0))
-        if sparse.issparse(numbers) and not (self.sparse and self._is_plain):
-            numbers = numbers.toarray()
-        if clean and self._is_plain:
-            return numbers
-        return self._assemble(numbers, columns)
-
-    @cached_property
-    def _terms_of(self) -> dict[str, list[int]]:
-        positions: dict[str, list[int]] = {name: [] for name in self.names}
-        for position, term in enumerate(self.terms):
-            positions[term.column].append(position)
-        return positions
-
-    def _assemble(self, numbers: Array, columns: Columns) -> Matrix:
-        parts: list[Matrix] = []
-        values_of = dict(zip((column.name for column in self._numeric), numbers.T, strict=True))
-        if not self.sparse and len(numbers) * len(self.terms) > _MOST_DENSE_CELLS:
+    def check_size(self, n_rows: int) -> None:
+        """Refuse a table whose indicators could not be held in memory."""
+        if not (self.sparse or self._plan.plain) and n_rows * len(self.terms) > _MOST_DENSE_CELLS:
             raise InputError(
-                f"{len(numbers):,} rows of {len(self.terms):,} terms do not fit in one matrix. "
-                "Merge rare categories, or pass a Dask frame."
+                f"{n_rows:,} rows of {len(self.terms):,} terms do not fit in memory. "
+                "Merge rare categories, or pass a Dask frame with short partitions."
             )
-        dense = np.zeros((len(numbers), 0 if self.sparse else len(self.terms)), order="F")
-        for name, positions in self._terms_of.items():
-            if not positions:
-                continue
-            terms = [self.terms[position] for position in positions]
-            if name in values_of:
-                gap = np.isnan(values_of[name])
-                filled = [
-                    gap if t.is_indicator else np.where(gap, t.mean, values_of[name]) for t in terms
-                ]
-                part = np.array(filled, float).T
-            else:
-                part = self._indicators(name, terms, columns)
-            if self.sparse:
-                parts.append(sparse.csr_array(part))
-            elif sparse.issparse(part):
-                entries = part.tocoo()
-                dense[entries.row, entries.col + positions[0]] = entries.data
-            else:
-                dense[:, positions[0] : positions[-1] + 1] = part
-        return sparse.hstack(parts, format="csr") if parts else dense
 
-    def _indicators(self, name: str, terms: list[Term], columns: Columns) -> Matrix:
-        """A row of indicators for each level found, looked up by the rows' codes."""
-        labels, known = columns.labels[name], set(self.columns[self.names.index(name)].levels)
-        slot = {term.level: position for position, term in enumerate(terms)}
-        # After one row for each term come the reference level, and then the average level.
-        rows = [slot.get(v, len(terms)) if v in known else len(terms) + 1 for v in labels.levels]
-        size = len(terms)
-        lookup = sparse.csr_array(
-            (
-                np.append(np.ones(size), [term.mean for term in terms]),
-                np.tile(np.arange(size), 2),
-                np.append(np.arange(size + 1), [size, 2 * size]),
-            ),
-            shape=(size + 2, size),
-        )
-        return lookup[np.array(rows, int)[labels.codes]]
+    def transform(self, table: TableLike) -> Matrix:
+        """The whole matrix; of a Dask table, a lazy and dense one. To predict, use `apply`."""
+        if is_dask(table):
+            return self.apply(table, _as_dense)
+        columns = self.reader.read(Source.of(table))
+        self.check_size(columns.n_rows)
+        assembly = self.assembly(columns)
+        matrix = assembly.terms()
+        assembly.warn_of_novelties()
+        return matrix
 
+    def apply(self, table: TableLike, function: PerRow, offset: Any = None) -> Any:
+        """Stack ``function(terms, offsets)`` over blocks of rows, on all cores, in bounded memory.
 
-@np.errstate(over="ignore", invalid="ignore")
-def _is_clean(numbers: Matrix) -> bool:
-    values = numbers.data if sparse.issparse(numbers) else numbers
-    if values.flags.forc:
-        flat = values.ravel("K")
-        return bool(flat @ flat < np.inf)  # BLAS is the quickest way to touch every value
-    return bool(np.isfinite(values.sum()))
+        A block's offsets are None if `offset` is. A Dask table gives a lazy Dask array.
+        """
+        if is_dask(table):
+            return self._apply_lazily(table, function, offset)
+        columns = self.reader.read(Source.of(table))
+        if offset is not None:
+            offset = check_row_values("offset", offset, columns.n_rows)
+        assembly, slices = self.assembly(columns), self.slices(columns)
+
+        def block(rows: slice) -> Any:
+            return function(assembly.terms(rows), None if offset is None else offset[rows])
+
+        whole = len(slices) == 1
+        result = function(assembly.terms(), offset) if whole else stack_rows(block, slices)
+        assembly.warn_of_novelties()
+        return result
+
+    def _apply_lazily(self, table: TableLike, function: PerRow, offset: Any) -> Any:
+        self.reader.positions(head_of(table))
+        partitions = Partitions.of(table)
+        example = function(self._plan.means[None], None if offset is None else np.zeros(1))
+        apply = partial(_apply_to_partition, self, function)
+        return partitions.array(apply, example, partitions.split("offset", offset))
 
 
-def refuse_infinity(columns: Columns, first_row: int = 0) -> None:
-    """Raise an error that names the first infinite or enormous value, if there is one."""
-    numbers = columns.numbers
-    if sparse.issparse(numbers):
-        entries = numbers.tocoo()
-        bad = ~(np.abs(entries.data) <= np.float64(_LARGEST))
-        rows, positions = entries.row[bad], entries.col[bad]
-    else:
-        rows, positions = np.nonzero(np.abs(numbers) > np.float64(_LARGEST))
-    if len(rows):
-        name = [name for name in columns.types if name not in columns.labels][positions[0]]
-        value = numbers[rows[0], positions[0]]
-        found = {True: "infinity", False: f"{value:g}"}[bool(np.isinf(value))]
-        raise InputError(
-            f"Column {name!r} holds {found} in row {first_row + rows[0]} (counting from 0). "
-            f"Replace it with a number below {_LARGEST:g}, or in a dense table with a missing value."
-        )
+def level_term_name(column: str, level: str | None) -> str:
+    """The name of the indicator of a level, or of a gap."""
+    return f"{column} missing" if level is None else f"{column}={level}"
 
 
-def _warn_of(surprises: Counter[tuple[str, str | None]]) -> None:
-    for name in dict.fromkeys(name for name, _ in surprises):
-        counts = {level: count for (owner, level), count in surprises.items() if owner == name}
-        found = listing("a missing value" if level is None else level for level in counts)
-        warn(
-            f"Column {name!r} has {found} in {sum(counts.values()):,} rows, unseen in training. "
-            "Those rows get the column's average."
-        )
+def _apply_to_partition(encoder: Encoder, function: PerRow, table: TableLike, offset: Any) -> Any:
+    return encoder.apply(table, function, offset)
+
+
+def _as_dense(x: Matrix, _: Array | None) -> Array:
+    return np.asarray(x.toarray() if sparse.issparse(x) else x, float)

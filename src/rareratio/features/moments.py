@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from rareratio.base.types import Array, Mask, Matrix
-from rareratio.numerics.rows import Block, Rows
+from rareratio.numerics.rows import Block, MemoryRows, Rows
 from rareratio.numerics.scaling import Scaling
 
 
@@ -24,14 +24,17 @@ class Moments:
         return rows.sum(Moments.of_block)
 
     @staticmethod
+    def of_matrix(x: Matrix, weight: Array | None) -> "Moments":
+        return Moments.of(MemoryRows(Block(x, np.zeros(x.shape[0], bool), weight)))
+
+    @staticmethod
     @np.errstate(over="ignore", invalid="ignore")
     def of_block(block: Block) -> "Moments":
         """NaN is left out and counted; an infinity makes its column's moments not finite."""
         x, weights = block.x.astype(float, copy=False), block.weights
         total = np.full(x.shape[1], weights.sum())
         mean = weights @ x / np.maximum(total, 1e-300)
-        plain = block.weight is None and not sparse.issparse(x)
-        second = np.einsum("ij,ij->j", x, x) if plain else weights @ (x * x)
+        second = _sum_of_squares(x, block.weight)
         squares, missing = second - total * mean**2, np.zeros(x.shape[1])
         # Only columns with gaps, or far from zero, need the slower two-pass formula.
         (doubtful,) = np.nonzero(~(squares >= 1e-5 * second))
@@ -62,11 +65,25 @@ class Moments:
         return Scaling(self.mean, np.where(self.constant, 1.0, self.sd))
 
 
+def _sum_of_squares(x: Matrix, weight: Array | None) -> Array:
+    if sparse.issparse(x):
+        squares = sparse.csr_array((x.data * x.data, x.indices, x.indptr), x.shape)
+        return squares.sum(axis=0) if weight is None else weight @ squares
+    if weight is not None:
+        return weight @ (x * x)
+    return np.vecdot(x.T, x.T) if x.strides[0] == x.itemsize else np.einsum("ij,ij->j", x, x)
+
+
 def _two_pass(x: Matrix, weights: Array) -> tuple[Array, Array, Array, Array]:
+    """The fields of `Moments`, from deviations about a first mean. `x` is overwritten."""
     x = x.toarray() if sparse.issparse(x) else x
     absent = np.isnan(x)
+    missing = weights @ absent
     total = weights @ ~absent
-    mean = np.zeros(x.shape[1])
-    for _ in range(2):  # the second round removes the rounding error of the first
-        mean = mean + weights @ np.where(absent, 0.0, x - mean) / np.maximum(total, 1e-300)
-    return total, mean, weights @ np.where(absent, 0.0, x - mean) ** 2, weights @ absent
+    np.copyto(x, 0.0, where=absent)
+    mean = weights @ x / np.maximum(total, 1e-300)
+    x -= mean
+    np.copyto(x, 0.0, where=absent)
+    error = weights @ x / np.maximum(total, 1e-300)
+    squares = weights @ np.square(x, out=x) - total * error**2
+    return total, mean + error, np.maximum(squares, 0.0), missing

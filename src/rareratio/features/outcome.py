@@ -9,7 +9,7 @@ from sklearn.utils.validation import column_or_1d
 from rareratio.base.checks import listing
 from rareratio.base.errors import InputError
 from rareratio.base.types import Array, Mask
-from rareratio.features.columns import level_name
+from rareratio.features.values import level_name
 
 _NO_AND_YES = [("0", "1"), ("-1", "1"), ("no", "yes"), ("false", "true"), ("n", "y"), ("f", "t")]
 
@@ -75,6 +75,8 @@ def label_weights(labels: Any, weight: Array | None) -> dict[Any, float]:
 
 def two_classes(totals: dict[Any, float]) -> Any:
     """The two labels, sorted."""
+    if len(totals) > 2:
+        totals = {label: weight for label, weight in totals.items() if weight}
     found = sorted(totals, key=lambda label: (isinstance(label, str), label))
     if len(found) > 2:
         fractions = any(isinstance(v, float | np.floating) and v % 1 for v in found)

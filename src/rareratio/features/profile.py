@@ -1,5 +1,6 @@
 """What one pass learns about a table's columns, and the encoder that follows from it."""
 
+import math
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -9,10 +10,10 @@ import numpy as np
 from rareratio.base.checks import listing
 from rareratio.base.errors import InputError, warn
 from rareratio.base.types import Array
-from rareratio.features.columns import Columns, Labels
-from rareratio.features.encoder import Column, Encoder, Term, refuse_infinity
+from rareratio.features.columns import Columns
+from rareratio.features.encoder import Column, Encoder, Term, level_term_name
 from rareratio.features.moments import Moments
-from rareratio.numerics.rows import Block, MemoryRows
+from rareratio.features.values import Labels
 
 MOST_LEVELS = 10_000
 _FEWEST_IDENTIFIERS = 20
@@ -32,8 +33,8 @@ class _LevelCounts:
         if len(present) > MOST_LEVELS:
             return _LevelCounts(Counter(), len(present))
         weights: Counter[str | None] = Counter()
-        for code in present:
-            weights[labels.levels[code]] += totals[code]
+        for code, total in zip(present.tolist(), totals[present].tolist(), strict=True):
+            weights[labels.levels[code]] += total
         return _LevelCounts(weights)
 
     def __add__(self, other: "_LevelCounts") -> "_LevelCounts":
@@ -55,10 +56,13 @@ class Profile:
 
     @staticmethod
     def of(columns: Columns, weight: Array | None) -> "Profile":
-        n_rows = columns.numbers.shape[0]
-        moments = Moments.of(MemoryRows(Block(columns.numbers, np.zeros(n_rows, bool), weight)))
-        if not np.isfinite(moments.squares).all():
-            refuse_infinity(columns)
+        """Rows of zero weight do not count."""
+        n_rows = columns.n_rows if weight is None else int(np.count_nonzero(weight))
+        numbers = columns.matrix()
+        moments = Moments.of_matrix(numbers, weight)
+        gaps_in_sparse = not isinstance(numbers, np.ndarray) and moments.missing.any()
+        if gaps_in_sparse or not np.isfinite(moments.squares).all():
+            columns.refuse_infinity(numbers)
         levels = {name: _LevelCounts.of(labels, weight) for name, labels in columns.labels.items()}
         return Profile(columns.types, n_rows, moments, levels)
 
@@ -85,15 +89,13 @@ class Profile:
                 shares = self._shares(name)
                 columns.append(Column(name, kind, shares.get(None, 0.0), tuple(shares)))
                 terms += _level_terms(name, shares, every_level)
-        notes = []
-        if identifiers := [column.name for column in columns if column.type == "identifier"]:
-            notes.append(
-                warn(
-                    f"Left out {listing(identifiers)}: text that is nearly unique to each row is "
-                    "an identifier. List a column in categorical= to use it."
-                )
-            )
-        return Encoder(tuple(columns), tuple(terms), by_name, warnings=tuple(notes))
+        identifiers = [column.name for column in columns if column.type == "identifier"]
+        note = (
+            f"Left out {listing(identifiers)}: text that is nearly unique to each row is an "
+            "identifier. List a column in categorical= to use it."
+        )
+        notes = (warn(note),) if identifiers else ()
+        return Encoder(tuple(columns), tuple(terms), by_name, warnings=notes)
 
     def _is_identifier(self, name: str) -> bool:
         # Just under a half, since two samples can hold the same identifiers.
@@ -106,7 +108,7 @@ class Profile:
                 f"Column {name!r} has more than {MOST_LEVELS:,} categories, which is the limit. "
                 "Merge the rare ones, or leave the column out."
             )
-        total = counts.weights.total()
+        total = math.fsum(counts.weights.values())
         order = sorted(counts.weights, key=lambda level: (level is None, len(level or ""), level))
         if not all(level is None or level.isdigit() for level in order):
             order.sort(key=lambda level: (level is None, level))
@@ -114,10 +116,9 @@ class Profile:
 
 
 def _indicator(column: str, level: str | None, share: float) -> Term:
-    sd = float(np.sqrt(max(share * (1 - share), 0.0)))
-    if level is None:
-        return Term(f"{column} missing", column, "missing", share, sd)
-    return Term(f"{column}={level}", column, "level", share, sd, level)
+    sd = math.sqrt(max(share * (1 - share), 0.0))
+    kind = "missing" if level is None else "level"
+    return Term(level_term_name(column, level), column, kind, share, sd, level)
 
 
 def _level_terms(name: str, shares: dict[str | None, float], every_level: bool) -> list[Term]:

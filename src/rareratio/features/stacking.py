@@ -1,54 +1,144 @@
 """Two samples as one table, with their columns matched by name."""
 
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
-from rareratio.base.checks import check_column
+from rareratio.base.checks import check_row_values
 from rareratio.base.errors import InputError
-from rareratio.base.types import Indices, TableLike
-from rareratio.features.columns import Source
+from rareratio.base.types import Array, TableLike
+from rareratio.features.columns import Columns, Reader, Source, column_positions
+from rareratio.features.frames import Frame, PandasFrame
+from rareratio.features.partitions import head_of
+from rareratio.features.values import SECONDS_PER_DAY
+from rareratio.numerics.partitions import Partitions, Pieces, is_dask
+
+_SIDES = ("target", "source")
 
 
-def concatenate(*, target: TableLike, source: TableLike) -> TableLike:
-    """The target's rows and then the source's. Extra columns of a target frame are ignored."""
-    first, second = Source.of(_as_table(target)), Source.of(_as_table(source))
-    if first.is_frame and second.is_frame:
-        return _concatenate_frames(first, second)
-    if first.shape[1] != second.shape[1]:
-        raise InputError(
-            f"The target has {first.shape[1]} columns and the source has {second.shape[1]}. "
-            "Pass the same columns, or pass two frames to match them by name."
-        )
-    if first.is_frame or second.is_frame:
-        frame = first if first.is_frame else second
-        return _concatenate_frames(_like(first, frame), _like(second, frame))
-    if sparse.issparse(first.table) or sparse.issparse(second.table):
-        return sparse.vstack([first.table, second.table], format="csr")
-    return np.concatenate([first.table, second.table])
+@dataclass(frozen=True, eq=False)
+class Stacked:
+    """Training rows, in memory or on Dask: one table, or a target followed by a source.
 
-
-def stack(*, target: TableLike, source: TableLike) -> tuple[TableLike, Indices]:
-    """Two samples as ``X, y`` for pipelines and model selection; y is 1 on the target's rows.
-
-    The rows are interleaved, so that unshuffled folds hold both samples.
-
-    Examples
-    --------
-    >>> X, y = stack(target=[[1.0], [2.0]], source=[[5.0], [6.0], [7.0], [8.0]])
-    >>> y.tolist()
-    [0, 1, 0, 0, 1, 0]
+    The columns are the source's, or the target's if only that is a frame. `heads` are the tables
+    themselves if they are in memory.
     """
-    table = Source.of(concatenate(target=target, source=source))
-    n_target = row_count(target)
-    places = [(np.arange(size) + 0.5) / size for size in (n_target, table.shape[0] - n_target)]
-    order = np.argsort(np.concatenate(places), kind="stable")
-    mixed = table.table[order]
-    if table.is_frame:
-        mixed = nw.maybe_reset_index(mixed).to_native()
-    return mixed, (order < n_target).astype(int)
+
+    tables: tuple[TableLike, ...]
+    heads: tuple[Source, ...]
+
+    @staticmethod
+    def of(*, target: TableLike, source: TableLike) -> "Stacked":
+        both = Stacked._opened(_as_table(target), _as_table(source))
+        first, second = both.heads
+        if not (first.is_frame and second.is_frame) and first.shape[1] != second.shape[1]:
+            raise InputError(
+                f"The target has {first.shape[1]} columns and the source has {second.shape[1]}. "
+                "Pass the same columns, or pass two frames to match them by name."
+            )
+        return both
+
+    @staticmethod
+    def alone(table: TableLike) -> "Stacked":
+        return table if isinstance(table, Stacked) else Stacked._opened(table)
+
+    @staticmethod
+    def _opened(*tables: TableLike) -> "Stacked":
+        heads = tuple(head_of(t, typed=True) if is_dask(t) else Source.of(t) for t in tables)
+        pairs = zip(tables, heads, strict=True)
+        return Stacked(tuple(t if is_dask(t) else head.native for t, head in pairs), heads)
+
+    @property
+    def is_lazy(self) -> bool:
+        return any(map(is_dask, self.tables))
+
+    @property
+    def is_sparse(self) -> bool:
+        return any(sparse.issparse(head.native) for head in self.heads)
+
+    @property
+    def named(self) -> Source:
+        """The table that gives the columns their names."""
+        return self.heads[-1] if self.heads[-1].is_frame else self.heads[0]
+
+    @cached_property
+    def _sides(self) -> list[Partitions]:
+        return [Partitions.of(table) for table in self.tables]
+
+    @property
+    def partitions(self) -> Partitions:
+        return sum(self._sides[1:], self._sides[0])
+
+    @property
+    def labels(self) -> Any:
+        """1 for the target's rows, and 0 for the source's."""
+        if self.is_lazy:
+            return self.per_row("label", 1, 0)
+        return np.repeat(np.array([1, 0], np.int8), [head.shape[0] for head in self.heads])
+
+    def per_row(
+        self,
+        name: str,
+        target: Any,
+        source: Any,
+        default: float = 1.0,
+        check: Callable[[str, Any, int], Array] = check_row_values,
+    ) -> Any:
+        """The samples' numbers for their rows, in turn; None if neither has any."""
+        if target is None and source is None:
+            return None
+        names = [f"{side}_{name}" for side in _SIDES]
+        values = [default if given is None else given for given in (target, source)]
+        if not self.is_lazy:
+            return np.concatenate(list(map(check, names, values, (h.shape[0] for h in self.heads))))
+        pieces = Pieces()
+        for side, label, given in zip(self._sides, names, values, strict=True):
+            pieces += side.each(partial(_checked, check, label), side.split(label, given))
+        return pieces
+
+    def reader(self, categorical: Any = None) -> Reader:
+        """Infer each column's type; the `categorical` ones are categories regardless."""
+        names, by_name = self.named.names, self.named.is_frame
+        types = dict.fromkeys(names, "category")
+        declared = {names[j] for j in column_positions(categorical, names, "categorical")}
+        inferred = Reader(names, {n: t for n, t in types.items() if n not in declared}, by_name)
+        if len(self.heads) > 1:
+            Reader(names, types, by_name).positions(self.heads[0], "the target")
+        found = [list(head.types(inferred.positions(head)).values()) for head in self.heads]
+        types.update(zip(inferred.types, found[0], strict=True))
+        if found[0] != found[-1]:
+            for name, *kinds in zip(inferred.types, *found, strict=True):
+                types[name] = kinds[0] if kinds[0] == kinds[1] else self._common_type(name, kinds)
+        return Reader(names, types, by_name)
+
+    def _common_type(self, name: str, kinds: list[str]) -> str:
+        """Numbers may meet text only if they are codes, so that the text holds numbers too."""
+        if "date" in kinds or "category" not in kinds:
+            return "date" if "date" in kinds else "number"
+        reader = Reader(self.named.names, {name: "category"}, self.named.is_frame)
+        levels = [set(reader.read(head).labels[name].levels) - {None} for head in self.heads]
+        text = kinds.index("category")
+        words = sorted(str(v) for v in levels[text] if not str(v).lstrip("-").isdigit())
+        if self.is_lazy or (words and levels[1 - text]):
+            example = f", such as {words[0]!r}," if words else ""
+            raise InputError(
+                f"Column {name!r} holds text in the {_SIDES[text]}{example} but not in the "
+                f"{_SIDES[1 - text]}. Give it the same type in both."
+            )
+        return "category"
+
+    def read(self, reader: Reader) -> Columns:
+        """All rows of tables in memory."""
+        return Columns.join([reader.read(head) for head in self.heads])
+
+
+def _checked(check: Callable[..., Array], name: str, _: int, table: Any, values: Any) -> Array:
+    return check(name, values, table.shape[0])
 
 
 def row_count(table: TableLike) -> int:
@@ -57,50 +147,95 @@ def row_count(table: TableLike) -> int:
 
 def _as_table(sample: TableLike) -> TableLike:
     """A sample of single values is one column."""
-    series = nw.from_native(sample, series_only=True, pass_through=True)
-    if isinstance(series, nw.Series):
-        return series.to_frame().to_native()
-    flat = not hasattr(sample, "columns") and np.ndim(sample) == 1
-    return np.asarray(sample)[:, None] if flat else sample
+    if hasattr(type(sample), "to_frame"):
+        return sample.to_frame()
+    if isinstance(sample, list | tuple) and len(sample) and np.ndim(sample[0]) == 0:
+        return [[value] for value in sample]
+    return sample[:, None] if getattr(sample, "ndim", 2) == 1 else sample
 
 
-def _like(sample: Source, frame: Source) -> Source:
-    """An array as a frame with the other sample's names."""
-    if sample.is_frame:
-        return sample
-    columns = dict(zip(frame.names, sample.table.T, strict=True))
-    return Source(nw.from_dict(columns, backend=frame.table.implementation), frame.names)
+def stack(*, target: TableLike, source: TableLike) -> tuple[TableLike, Any]:
+    """Two samples as ``X, y`` for pipelines and model selection; y is 1 on the target's rows.
+
+    The rows are interleaved, so that unshuffled folds hold both samples. Of Dask tables, whole
+    partitions are interleaved, and both results are lazy.
+
+    Examples
+    --------
+    >>> X, y = stack(target=[[1.0], [2.0]], source=[[5.0], [6.0], [7.0], [8.0]])
+    >>> y.tolist()
+    [0, 1, 0, 0, 1, 0]
+    """
+    both = Stacked.of(target=target, source=source)
+    if both.is_lazy:
+        return _stack_lazily(both)
+    sizes = [head.shape[0] for head in both.heads]
+    table, order = _concatenated(both), _interleaved(sizes)
+    mixed = table.iloc[order].reset_index(drop=True) if hasattr(table, "iloc") else table[order]
+    return mixed, (order < sizes[0]).astype(int)
 
 
-def _concatenate_frames(target: Source, source: Source) -> TableLike:
-    types = target.types(), source.types()
-    columns: dict[str, Any] = {}
-    for position, name in enumerate(source.names):
-        places = target.names.index(check_column(name, target.names, "the target")), position
-        kinds = {types[0][name], types[1][name]}
-        kind = "category" if "category" in kinds else "date" if "date" in kinds else "number"
-        parts = [s.read({name: kind}, [j]) for s, j in zip((target, source), places, strict=True)]
-        if kind == "category":
-            labels = [part.labels[name] for part in parts]
-            values = np.concatenate([np.array(c.levels, object)[c.codes] for c in labels])
-            if len(kinds) > 1:
-                _check_same_kind(name, types[0][name], [set(c.levels) - {None} for c in labels])
-            columns[name] = values.tolist()
-            continue
-        values = np.concatenate([part.numbers[:, 0] for part in parts])
-        if kind == "date":
-            values = (values * 86_400e6).round().astype("datetime64[us]")
-        columns[name] = values > 0 if kinds == {"boolean"} and np.isfinite(values).all() else values
-    return nw.from_dict(columns, backend=source.table.implementation).to_native()
+def concatenate(*, target: TableLike, source: TableLike) -> TableLike:
+    """The target's rows and then the source's, in memory. A target's extra columns are ignored."""
+    samples = (Source.of(_as_table(sample)).native for sample in (target, source))
+    return _concatenated(Stacked.of(**dict(zip(_SIDES, samples, strict=True))))
 
 
-def _check_same_kind(name: str, target_type: str, levels: list[set[Any]]) -> None:
-    """Numbers may meet text only if they are codes, so that the text holds numbers too."""
-    text, numbers = levels if target_type == "category" else levels[::-1]
-    words = sorted(level for level in text if not level.lstrip("-").isdigit())
-    if words and numbers:
-        sides = ("target", "source")[:: 1 if target_type == "category" else -1]
-        raise InputError(
-            f"Column {name!r} holds text in the {sides[0]}, such as {words[0]!r}, but not in the "
-            f"{sides[1]}. Give it the same type in both."
+def _interleaved(sizes: list[int]) -> Any:
+    places = [(np.arange(size) + 0.5) / size for size in sizes]
+    return np.argsort(np.concatenate(places), kind="stable")
+
+
+def _concatenated(both: Stacked) -> TableLike:
+    if both.is_sparse and not both.named.is_frame:
+        return sparse.vstack(list(map(sparse.csr_array, both.tables)), format="csr")
+    if not both.named.is_frame:
+        return np.concatenate(both.tables)
+    reader, on_pandas = both.reader(), isinstance(both.named.grid, PandasFrame)
+    library, columns = sys.modules["pandas" if on_pandas else "polars"], {}
+    grids = [head.grid for head in both.heads if isinstance(head.grid, Frame)]
+    alike = len(grids) == 2 and type(grids[0]) is type(grids[1])
+    places = zip(*(reader.positions(head) for head in both.heads), strict=True)
+    for name, label, positions in zip(reader.names, both.named.native.columns, places, strict=True):
+        series = [grid.series(j) for grid, j in zip(grids, positions, strict=True)] if alike else []
+        if series and series[0].dtype == series[1].dtype:
+            columns[label] = library.concat(series, **{"ignore_index": True} if on_pandas else {})
+        else:
+            one = Reader(reader.names, {name: reader.types[name]}, reader.by_name)
+            columns[label] = _plain_values(both.read(one), name)
+    return library.DataFrame(columns)
+
+
+def _plain_values(columns: Columns, name: str) -> Any:
+    """The only column, in a form from which any frame can be made."""
+    if name in columns.labels:
+        return np.array(columns.labels[name].levels, object)[columns.labels[name].codes].tolist()
+    values = columns.matrix()[:, 0]
+    if columns.types[name] == "date":
+        return (values * SECONDS_PER_DAY * 1e6).round().astype("datetime64[us]")
+    return values
+
+
+def _stack_lazily(both: Stacked) -> tuple[TableLike, Any]:
+    import dask.array as da
+    import dask.dataframe as dd
+
+    both.reader()
+    if not both.named.is_frame:
+        xs = [da.asarray(table).rechunk({1: -1}) for table in both.tables]
+        order = _interleaved([x.numblocks[0] for x in xs])
+        X = da.concatenate(xs).blocks[order]
+        marks = [int(position < xs[0].numblocks[0]) for position in order]
+        y = Partitions.of(X).array(
+            lambda x, v: np.full(x.shape[0], v), np.ones(1, int), Pieces(marks)
         )
+        return X, y
+    if not all(isinstance(head.grid, PandasFrame) for head in both.heads):
+        raise InputError("stack can join a Dask frame only to a Dask or pandas frame.")
+    names = list(both.named.native.columns)
+    frames = [(t if is_dask(t) else dd.from_pandas(t, 1, sort=False))[names] for t in both.tables]
+    mark = max(map(str, names), key=len) + " label"  # longer than any name in use
+    marked = [frame.assign(**{mark: value}) for frame, value in zip(frames, (1, 0), strict=True)]
+    order = _interleaved([frame.npartitions for frame in frames]).tolist()
+    mixed = dd.concat(marked, ignore_unknown_divisions=True).clear_divisions().partitions[order]
+    return mixed[names], mixed[mark].rename("target")

@@ -49,6 +49,12 @@ class Block:
         """The weights, with ones where none were given."""
         return np.ones(len(self)) if self.weight is None else self.weight
 
+    @property
+    def nbytes(self) -> int:
+        terms = [self.x.data, self.x.indices] if sparse.issparse(self.x) else [self.x]
+        arrays = (*terms, *(getattr(self, name) for name in _PER_ROW))
+        return sum(array.nbytes for array in arrays if array is not None)
+
     def take(self, rows: slice | Indices | Mask) -> "Block":
         present = {name: getattr(self, name) for name in ("x", *_PER_ROW)}
         return replace(self, **{k: v[rows] for k, v in present.items() if v is not None})
@@ -108,12 +114,23 @@ class Rows(ABC):
         """One pass: the results of `function` on all blocks, in order, combined by `add`."""
 
     @abstractmethod
-    def map(self, function: Callable[[Block], Block], *, keep: bool = False) -> "Rows":
-        """These rows with `function` applied in each pass, or with `keep` just once, if it can."""
+    def _mapped(self, function: Callable[[Block], Block], keep: bool) -> "Rows": ...
 
     @abstractmethod
     def preview(self, size: int) -> Block:
         """Roughly `size` rows, without a pass. They need not be representative."""
+
+    def map(
+        self, function: Callable[[Block], Block], *, keep: bool = False, same_totals: bool = False
+    ) -> "Rows":
+        """These rows with `function` applied in each pass, or with `keep` just once, if it can.
+
+        `same_totals` promises that it leaves events and weights alone, which saves a pass.
+        """
+        rows = self._mapped(function, keep)
+        if same_totals:
+            rows.totals = self.totals
+        return rows
 
     @cached_property
     def totals(self) -> Totals:
@@ -142,21 +159,29 @@ class Rows(ABC):
         return Block.join(self.sum(draw))
 
 
-def row_slices(x: Matrix, width: int | None = None) -> list[slice]:
-    """Equal runs of rows that fit in a core's cache, at their own width or the one given."""
-    n_rows, width = x.shape[0], width or x.shape[1]
-    most = _MOST_ROWS
-    if sparse.issparse(x):
-        most = max(most, width)  # a block's gradient is as wide as the table
+def even_slices(n_rows: int, width: int, *, is_sparse: bool = False) -> list[slice]:
+    """Equal runs of rows that fit in a core's cache."""
+    if is_sparse:
+        most = max(_MOST_ROWS, width)  # a block's gradient is as wide as the table
     else:
-        most = min(max(_BLOCK_CELLS // max(width, 1), _FEWEST_ROWS), most)
+        most = min(max(_BLOCK_CELLS // max(width, 1), _FEWEST_ROWS), _MOST_ROWS)
     size = -(-n_rows // max(1, round(n_rows / most)))
-    return [slice(start, start + size) for start in range(0, n_rows, size or 1)] or [slice(0, 0)]
+    starts = range(0, n_rows, size or 1)
+    return [slice(start, min(start + size, n_rows)) for start in starts] or [slice(0, 0)]
+
+
+def row_slices(x: Matrix, width: int | None = None) -> list[slice]:
+    """The `even_slices` of a matrix, at its own width or the one given."""
+    return even_slices(x.shape[0], width or x.shape[1], is_sparse=sparse.issparse(x))
 
 
 def map_rows(function: Callable[[slice], Array], x: Matrix, width: int | None = None) -> Array:
     """Stack what `function` returns for each run of rows of `x`, on all cores."""
-    slices = row_slices(x, width)
+    return stack_rows(function, row_slices(x, width))
+
+
+def stack_rows(function: Callable[[slice], Array], slices: Sequence[slice]) -> Array:
+    """Stack what `function` returns for each of these adjoining runs of rows, on all cores."""
     if len(slices) == 1:
         return function(slices[0])
     lock, result = threading.Lock(), list[Array]()
@@ -165,7 +190,7 @@ def map_rows(function: Callable[[slice], Array], x: Matrix, width: int | None = 
         part = function(rows)
         with lock:
             if not result:
-                result.append(np.empty((x.shape[0], *part.shape[1:]), part.dtype))
+                result.append(np.empty((slices[-1].stop, *part.shape[1:]), part.dtype))
         result[0][rows] = part
 
     thread_map(fill, slices)
@@ -177,7 +202,11 @@ class MemoryRows(Rows):
 
     def __init__(self, *blocks: Block, step: Callable[[Block], Block] | None = None) -> None:
         self.blocks = [part for block in blocks for part in _split(block)]
-        self._step = step or (lambda block: block)
+        self._step = step or _unchanged
+
+    def __sizeof__(self) -> int:
+        """Dask places and spills its partitions by this."""
+        return sum(block.nbytes for block in self.blocks)
 
     def sum(self, function: Callable[[Block], Sum]) -> Sum:
         if len(self.blocks) == 1:
@@ -187,7 +216,7 @@ class MemoryRows(Rows):
         parts = thread_map(lambda run: reduce(add, map(function, map(self._step, run))), runs)
         return reduce(add, parts)
 
-    def map(self, function: Callable[[Block], Block], *, keep: bool = False) -> "MemoryRows":
+    def _mapped(self, function: Callable[[Block], Block], keep: bool) -> "MemoryRows":
         def step(block: Block) -> Block:
             return function(self._step(block))
 
@@ -200,6 +229,10 @@ class MemoryRows(Rows):
         some = self.blocks[:: min(stride, -(-len(self.blocks) // 8))]
         stride = max(1, sum(map(len, some)) // size)
         return self._step(Block.join([block.take(slice(None, None, stride)) for block in some]))
+
+
+def _unchanged(block: Block) -> Block:
+    return block
 
 
 def _split(block: Block) -> list[Block]:

@@ -1,5 +1,6 @@
 """The contract that every two-sample estimator shares."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, ClassVar, Self
@@ -11,14 +12,14 @@ from sklearn.utils import ClassifierTags
 
 from rareratio.base.checks import check_weights, listing
 from rareratio.base.display import Summary
-from rareratio.base.errors import warn
+from rareratio.base.errors import InputError, warn
 from rareratio.base.types import Array, Matrix, TableLike
 from rareratio.features.encoder import Term
-from rareratio.features.intake import Data, load
-from rareratio.features.outcome import read_labels, target_outcome
+from rareratio.features.intake import Data, encoded_rows, load
+from rareratio.features.outcome import target_outcome
 from rareratio.features.overlap import disjoint_columns
 from rareratio.features.redundancy import redundant_terms
-from rareratio.features.stacking import concatenate, row_count
+from rareratio.features.stacking import Stacked
 from rareratio.numerics.rows import Block, Rows
 from rareratio.numerics.scaling import Scaling
 
@@ -39,27 +40,28 @@ class Samples:
     scaling: Scaling
 
     @cached_property
-    def _sides(self) -> list[Block]:
-        def split(block: Block) -> tuple[list[Block], list[Block]]:
-            return [block.take(block.event)], [block.take(~block.event)]
+    def _target(self) -> Block:
+        return Block.join(self.rows.sum(lambda block: [block.take(block.event)]))
 
-        return [Block.join(blocks) for blocks in self.rows.sum(split)]
+    @cached_property
+    def _source(self) -> Block:
+        return Block.join(self.rows.sum(lambda block: [block.take(~block.event)]))
 
     @cached_property
     def target(self) -> Array:
-        return np.asarray(self._sides[0].x, float)
+        return np.asarray(self._target.x, float)
 
     @cached_property
     def source(self) -> Array:
-        return np.asarray(self._sides[1].x, float)
+        return np.asarray(self._source.x, float)
 
     @property
     def target_weight(self) -> Array:
-        return self._sides[0].weights
+        return self._target.weights
 
     @property
     def source_weight(self) -> Array:
-        return self._sides[1].weights
+        return self._source.weights
 
 
 class BaseRatio(BaseEstimator):
@@ -97,7 +99,7 @@ class BaseRatio(BaseEstimator):
         Parameters
         ----------
         X
-            An array or a frame of shape (rows, columns).
+            An array or a frame of shape (rows, columns). Some estimators take Dask tables too.
         y
             Two numbers, or two labels of which `target_label` names one.
         sample_weight
@@ -114,19 +116,22 @@ class BaseRatio(BaseEstimator):
         source_weight: Any = None,
     ) -> Self:
         """Fit to two tables. Frames are matched by name, and the source's columns are used."""
-        X = concatenate(target=target, source=source)
-        sizes = row_count(target), row_count(source)
-        weight = None
-        if target_weight is not None or source_weight is not None:
-            given = {"target_weight": target_weight, "source_weight": source_weight}
-            pairs = zip(given.items(), sizes, strict=True)
-            weight = np.concatenate(
-                [check_weights(name, 1 if w is None else w, size) for (name, w), size in pairs]
-            )
-        y = np.repeat(np.array([1, 0], np.int8), sizes)
-        return self._fit_data(self._load(X, y, target_label=1, sample_weight=weight))
+        return self._fit_data(self._load_samples(target, source, target_weight, source_weight))
+
+    def _load_samples(
+        self, target: TableLike, source: TableLike, target_weight: Any, source_weight: Any
+    ) -> Data:
+        both = Stacked.of(target=target, source=source)
+        weight = both.per_row("weight", target_weight, source_weight, 1.0, check_weights)
+        return self._load(both, both.labels, target_label=1, sample_weight=weight)
 
     def _load(self, X: TableLike, y: Any, target_label: Any = None, **per_row: Any) -> Data:
+        X = Stacked.alone(X)
+        if X.is_lazy and not self._fits_on_dask:
+            raise InputError(
+                f"{type(self).__name__} needs all rows in memory. Call compute() on the Dask table "
+                "or on a sample of it, or use DensityRatio, which fits on Dask."
+            )
         label = self.target_label if target_label is None else target_label
         resolve = partial(target_outcome, target_label=label)
         data = load(
@@ -144,15 +149,19 @@ class BaseRatio(BaseEstimator):
             redundant_terms(data.rows, terms, scaling, np.array(among, bool), combinations=True)
         )
 
-    def _fit_data(self, data: Data) -> Self:
+    def _fit_data(self, data: Data, fit: Callable[[Samples], None] | None = None) -> Self:
+        samples = self._adopt(data)
+        (fit or self._fit)(samples)
+        self.log_scale_ = -self._log_source_mean(samples) if self.normalize else 0.0
+        return self
+
+    def _adopt(self, data: Data) -> Samples:
+        """Record what the table was like, and warn of what no method can mend."""
         self.__dict__.pop("log_scale_", None)  # a refit that fails leaves no mixture of two fits
         self.encoder_, self.outcome_, self.totals_ = data.encoder, data.outcome, data.rows.totals
         self.warnings_ = data.encoder.warnings + tuple(map(warn, _doubts(data)))
         data.describe_input(self)
-        samples = Samples(data.rows, data.encoder.terms, data.encoder.scaling)
-        self._fit(samples)
-        self.log_scale_ = -self._log_source_mean(samples) if self.normalize else 0.0
-        return self
+        return Samples(data.rows, data.encoder.terms, data.encoder.scaling)
 
     def _log_source_mean(self, samples: Samples) -> float:
         """The log of the weighted mean of the unscaled ratio over the source."""
@@ -167,7 +176,7 @@ class BaseRatio(BaseEstimator):
         total = np.logaddexp.reduce(samples.rows.sum(log_total))
         return float(total - np.log(samples.rows.totals.weight[0]))
 
-    def _scaled_log_ratio(self, x: Matrix, rows: slice | None = None) -> Array:
+    def _scaled_log_ratio(self, x: Matrix, _: Array | None = None) -> Array:
         logs = np.maximum(self._log_ratio(np.asarray(x, float)), -1e300) + self.log_scale_
         return np.clip(logs, -_LARGEST_LOG_RATIO, _LARGEST_LOG_RATIO)
 
@@ -191,14 +200,16 @@ class BaseRatio(BaseEstimator):
         That is ``-(mean log(1 + 1/r) over the target + mean log(1 + r) over the source)``, so a
         constant ratio of 1 scores ``-2 log 2``.
         """
-        logs = self.predict_log_ratio(X)
-        target = self.outcome_.marks(read_labels(y, len(logs)))
-        weight = check_weights(
-            "sample_weight", 1 if sample_weight is None else sample_weight, len(logs)
-        )
-        losses = weight * np.logaddexp(0, np.where(target, -logs, logs))
-        sides = [side for side in (target, ~target) if weight[side].any()]
-        return -2 * float(np.mean([losses[side].sum() / weight[side].sum() for side in sides]))
+        self._check_fitted()
+
+        def sums(block: Block) -> Array:
+            logs = self._scaled_log_ratio(block.x)
+            losses = block.weights * np.logaddexp(0, np.where(block.event, -logs, logs))
+            return np.array([np.bincount(block.event, v, 2) for v in (losses, block.weights)])
+
+        rows = encoded_rows(self.encoder_, self.outcome_, X, y, sample_weight)
+        losses, weights = rows.sum(sums)
+        return -2 * float(np.mean(losses[weights > 0] / weights[weights > 0]))
 
     def summary(self) -> Summary:
         """The fit in words and tables. It prints, shows in a notebook, and has `to_frame`."""

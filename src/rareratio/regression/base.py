@@ -9,7 +9,6 @@ from scipy import special
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 
-from rareratio.base.checks import check_row_values
 from rareratio.base.display import Summary, Table
 from rareratio.base.errors import InputError
 from rareratio.base.types import Array, Matrix, TableLike
@@ -120,15 +119,11 @@ class BaseDetectable(ClassifierMixin, BaseEstimator):
         record = self._record
         raw = np.concatenate([self.intercept_[:, None], self.coef_], axis=1)
 
-        def block(x: Matrix, offset: Array | None = None) -> Array:
+        def block(x: Matrix, offset: Array | None) -> Array:
             terms = record.terms(x)
             return function(scores(terms, raw, offset), terms)
 
-        if offset is None:
-            return record.encoder.apply(X, lambda x, _: block(x))
-        X = record.encoder.match(X)
-        offset = check_row_values("offset", offset, X.shape[0])
-        return record.encoder.apply(X, lambda x, rows: block(x, offset[rows]))
+        return record.encoder.apply(X, block, offset)
 
     def scores(self, X: TableLike, offset: Any = None) -> Array:
         """The K scores of each row, of shape (rows, K). An offset joins every score."""
@@ -184,7 +179,10 @@ class BaseDetectable(ClassifierMixin, BaseEstimator):
 
         def ends(z: Array, terms: Matrix) -> Array:
             yes, no = (model.log_likelihood(z, event, 1) for event in (True, False))
-            error = np.sqrt(estimates.variance(terms, yes.gradient - no.gradient))
+            variance = estimates.variance(terms, slopes := yes.gradient - no.gradient)
+            if (shape := self._record.shape) is not None:
+                variance += shape.added_variance(model, z, terms, slopes)
+            error = np.sqrt(np.abs(variance))
             return special.expit(
                 (yes.value - no.value)[:, None] + np.outer(error, [-1, 1]) * quantile
             )

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rareratio.base.checks import check_column, check_count, check_number, check_row_values
+from rareratio.base.checks import check_column, check_count, check_number
 from rareratio.base.display import Summary, Table
 from rareratio.base.errors import InputError
 from rareratio.base.types import Array, Matrix, TableLike
@@ -21,6 +21,7 @@ from rareratio.numerics.solver import minimise
 from rareratio.regression.likelihood import fit_one_score
 from rareratio.regression.record import Record
 from rareratio.theory import links
+from rareratio.theory.model import DetectableModel
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,6 +30,7 @@ class Bootstrap:
 
     record: Record
     coef: Array
+    models: tuple[DetectableModel, ...]
 
     def summary(self, level: float = 0.95) -> Summary:
         """Percentile intervals, and how often each term was kept."""
@@ -53,15 +55,15 @@ class Bootstrap:
 
     def risk_interval(self, X: TableLike, offset: Any = None, *, level: float = 0.95) -> Array:
         """Percentile intervals for each row's risk, of shape (rows, 2)."""
-        record, X = self.record, self.record.encoder.match(X)
-        offset = check_row_values("offset", 0 if offset is None else offset, X.shape[0])
+        record = self.record
 
-        def ends(x: Matrix, rows: slice) -> Array:
+        def ends(x: Matrix, offset: Array | None) -> Array:
             terms = record.terms(x)
-            risks = [record.loss.model.prob(scores(terms, raw, offset[rows])) for raw in self.coef]
+            draws = zip(self.models, self.coef, strict=True)
+            risks = [model.prob(scores(terms, raw, offset)) for model, raw in draws]
             return np.quantile(risks, _tails(level), axis=0).T
 
-        return record.encoder.apply(X, ends)
+        return record.encoder.apply(X, ends, offset)
 
     def __repr__(self) -> str:
         return repr(self.summary())
@@ -76,12 +78,17 @@ def _tails(level: float) -> list[float]:
 
 
 def bootstrap(record: Record, block: Block, count: int, seed: int) -> Bootstrap:
-    estimates = record.estimates
+    estimates, models = record.estimates, []
 
     def refit(drawn: Block) -> Array:
         objective = Objective(MemoryRows(drawn), record.loss, estimates.scaling)
+        guarded = record.penalty.with_ridge(WEAK_RIDGE)
+        if record.shape is not None and record.shape.estimated:
+            solution, model = record.shape.refit(objective, guarded, estimates.coef)
+            models.append(model)
+            return solution.coef
+        models.append(record.loss.model)
         if len(estimates.coef) > 1 or estimates.covariance is None:
-            guarded = record.penalty.with_ridge(WEAK_RIDGE)
             return minimise(objective, guarded, estimates.coef, tolerance=1e-3, warm=True).coef
         mode = record.bias_reduced or "auto"
         fit = fit_one_score(objective, record.penalty, estimates.term_names, mode, estimates.coef)
@@ -89,7 +96,7 @@ def bootstrap(record: Record, block: Block, count: int, seed: int) -> Bootstrap:
 
     count = check_count("n_resamples", count, 2)
     draws = resampled(block, refit, count, seed, counts=record.weights_are_counts)
-    return Bootstrap(record, estimates.scaling.to_raw(draws))
+    return Bootstrap(record, estimates.scaling.to_raw(draws), tuple(models))
 
 
 def profile(record: Record, block: Block, terms: Sequence[str] | None, level: float) -> Table:
@@ -141,6 +148,9 @@ class _Constrained:
         whole = self.record.penalty
         held = replace(whole, free=whole.free.copy())
         held.free[position] = False
+        if self.record.shape is not None and self.record.shape.estimated:
+            fit, _ = self.record.shape.refit(self.objective, held, start)
+            return fit.coef, fit.value
         if not self.record.bias_reduced:
             fit = minimise(self.objective, held, start, tolerance=1e-9, warm=True)
             return fit.coef, fit.value
