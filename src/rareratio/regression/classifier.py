@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from rareratio.base.checks import check_choice, check_count, check_number, check_weights, check_seed
+from rareratio.base.checks import check_choice, check_count, check_number, check_seed, check_weights
 from rareratio.base.display import Table
 from rareratio.base.errors import InputError
 from rareratio.base.types import TableLike
@@ -16,11 +16,12 @@ from rareratio.features.intake import Data
 from rareratio.fitting.components import best_start, event_shares
 from rareratio.fitting.estimates import Estimates
 from rareratio.fitting.path import PenaltyPath, follow, largest_pull
+from rareratio.fitting.shape import ShapeEstimate, choose_shape
 from rareratio.fitting.starts import flat_start
 from rareratio.numerics.objective import Objective
 from rareratio.numerics.penalties import Penalty
 from rareratio.numerics.solver import MOST_NEWTON_COEFFICIENTS
-from rareratio.regression import likelihood, refitting
+from rareratio.regression import likelihood, refitting, shaping
 from rareratio.regression.base import BaseDetectable
 from rareratio.regression.likelihood import Fit
 from rareratio.regression.record import Record
@@ -71,7 +72,8 @@ class DetectableClassifier(BaseDetectable):
         Whether weights are ``"sampling"`` weights or ``"counts"`` of identical rows. This changes
         only the standard errors.
     estimate_shape
-        Estimate the parameter of `combine` too, with a profile-likelihood interval.
+        Estimate the parameter of `combine` too, starting from its value there. For a family with
+        two, give the name of one. The summary says when the data cannot identify it.
     n_starts
         The most starts that a fit with several components tries.
     n_clusters
@@ -82,6 +84,8 @@ class DetectableClassifier(BaseDetectable):
     coef_ : array of shape (K, terms)
         Slopes in the columns' own units, and zero outside a group. `term_names_` names them.
     intercept_ : array of shape (K,)
+    shape_ : ShapeEstimate or None
+        With `estimate_shape`, the parameter's `value` and its profile interval, `low` to `high`.
 
     References
     ----------
@@ -115,7 +119,7 @@ class DetectableClassifier(BaseDetectable):
         categorical: Sequence[str | int] | None = None,
         covariance: str = "auto",
         weight_type: str = "sampling",
-        estimate_shape: bool = False,
+        estimate_shape: bool | str = False,
         n_starts: int = 8,
         n_clusters: int | None = None,
     ) -> None:
@@ -161,11 +165,16 @@ class DetectableClassifier(BaseDetectable):
         self._check_parameters()
         data = self._load(X, y, sample_weight=sample_weight, offset=offset, cluster=cluster)
         problem = self._problem(data, penalised=self.alpha > 0)
-        record = self._describe(data, problem, self._solve(problem))
+        record = self._describe(data, *self._estimate(problem))
         if problem.groups.free and record.loss.model.exchangeable(len(record.penalty.free)):
             record = record.by_share()
         self._store(data, record)
         return self
+
+    @property
+    def shape_(self) -> ShapeEstimate | None:
+        """The estimated parameter of `combine`, if `estimate_shape` asked for it."""
+        return self._record.shape
 
     def _check_parameters(self) -> None:
         check_number("alpha", self.alpha, 0)
@@ -173,7 +182,6 @@ class DetectableClassifier(BaseDetectable):
         check_choice("bias_reduction", self.bias_reduction, ("auto", True, False))
         check_choice("covariance", self.covariance, ("auto", "observed", "expected", "sandwich"))
         check_choice("weight_type", self.weight_type, ("sampling", "counts"))
-        check_choice("estimate_shape", self.estimate_shape, (True, False))
         check_count("n_starts", self.n_starts)
 
     def _problem(self, data: Data, *, penalised: bool) -> _Problem:
@@ -184,6 +192,18 @@ class DetectableClassifier(BaseDetectable):
         groups, encoder = without_redundant(groups, data, combinations=not penalised)
         loss = likelihood.bernoulli_loss(model, data.rows, self.prevalence)
         return _Problem(encoder, groups, Objective(data.rows, loss, encoder.scaling))
+
+    def _estimate(self, problem: _Problem) -> tuple[_Problem, Fit, ShapeEstimate | None]:
+        if not self.estimate_shape:
+            return problem, self._solve(problem), None
+        model = likelihood.loss_of(problem.objective).model
+        objective, fit, shape = shaping.fit_shape(
+            problem.objective,
+            lambda objective: self._solve(replace(problem, objective=objective)),
+            choose_shape(model, len(problem.groups.names), self.estimate_shape),
+            counts=self.weight_type == "counts",
+        )
+        return replace(problem, objective=objective), fit, shape
 
     def _solve(self, problem: _Problem) -> Fit:
         objective, members = problem.objective, problem.groups.members
@@ -208,14 +228,22 @@ class DetectableClassifier(BaseDetectable):
             fit = likelihood.fit_components(objective, penalty, columns, self.n_starts, seed)
         return replace(fit, warnings=(*notes, *fit.warnings))
 
-    def _describe(self, data: Data, problem: _Problem, fit: Fit) -> Record:
+    def _describe(
+        self, data: Data, problem: _Problem, fit: Fit, shape: ShapeEstimate | None
+    ) -> Record:
         objective, coef, counts = problem.objective, fit.solution.coef, self.weight_type == "counts"
         loss = likelihood.loss_of(objective)
         covariance, errors = None, None
-        if not fit.penalised:
+        if not fit.penalised and shape is not None:
+            covariance, errors, shape = shaping.joint_covariance(
+                objective, fit, shape, self.covariance, counts=counts
+            )
+        elif not fit.penalised:
             covariance, errors = likelihood.coefficient_covariance(
                 objective, fit, self.covariance, counts=counts
             )
+        if shape is not None and shape.warning is not None:
+            fit = replace(fit, warnings=(*fit.warnings, shape.warning))
         estimates = Estimates(
             problem.groups.names,
             tuple(term.name for term in problem.encoder.terms),
@@ -236,6 +264,7 @@ class DetectableClassifier(BaseDetectable):
             errors=errors,
             bias_reduced=fit.firth_information is not None,
             weights_are_counts=counts,
+            shape=shape,
             facts={"alpha": self.alpha, "l1_ratio": self.l1_ratio} if self.alpha else {},
             warnings=tuple(likelihood.warn_about(fit, data.rows, int(estimates.estimated.sum()))),
         )

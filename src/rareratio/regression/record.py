@@ -14,6 +14,7 @@ from rareratio.features.encoder import Encoder
 from rareratio.features.intake import read_per_row
 from rareratio.features.outcome import Outcome
 from rareratio.fitting.estimates import Estimates
+from rareratio.fitting.shape import ShapeEstimate
 from rareratio.numerics.losses import Bernoulli
 from rareratio.numerics.penalties import Penalty
 from rareratio.numerics.rows import Block, Totals
@@ -37,10 +38,15 @@ class Record:
     errors: str | None = None
     bias_reduced: bool = False
     weights_are_counts: bool = False
-    n_shape_parameters: int = 0
+    shape: ShapeEstimate | None = None
     facts: dict[str, Any] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+
+    @property
+    def shape_is_estimated(self) -> bool:
+        """Whether the combiner's parameter came from the data."""
+        return self.shape is not None and self.shape.estimated
 
     def terms(self, x: Matrix) -> Matrix:
         """The terms of the scores, from encoded rows."""
@@ -48,14 +54,17 @@ class Record:
 
     def criterion(self, price: float) -> float:
         """Minus twice the log-likelihood, plus a price for each parameter."""
-        count = int(self.estimates.estimated.sum()) + self.n_shape_parameters
+        count = int(self.estimates.estimated.sum()) + self.shape_is_estimated
         return float(price * count - 2 * self.estimates.log_likelihood)
 
     def by_share(self) -> "Record":
         """The same model with its components in order of their share of the events."""
         order = np.argsort(-self.estimates.shares, kind="stable")
         return replace(
-            self, estimates=self.estimates.reordered(order), penalty=self.penalty.components(order)
+            self,
+            estimates=self.estimates.reordered(order),
+            penalty=self.penalty.components(order),
+            shape=self.shape and self.shape.reordered(order),
         )
 
     def training_rows(self, X: TableLike, y: Any, weight: Any, offset: Any, cluster: Any) -> Block:

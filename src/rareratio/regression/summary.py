@@ -48,6 +48,8 @@ def _facts(record: Record) -> dict[str, Any]:
     facts["link"] = ", ".join(dict.fromkeys(map(repr, model.group_links(count))))
     if count > 1:
         facts |= {"components": count, "combined by": repr(model.combine)}
+    if record.shape is not None:
+        facts[record.shape.shape.name] = record.shape.describe()
     facts |= record.facts
     if record.bias_reduced:
         facts["estimates"] = "bias-reduced (Firth)"

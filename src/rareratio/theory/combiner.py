@@ -25,6 +25,11 @@ class Shape:
     high: float
     scale: Literal["log", "asinh", "atanh"] = "log"
 
+    @property
+    def ends(self) -> tuple[float, float]:
+        """The positions between which to search."""
+        return self.position(self.low), self.position(self.high)
+
     def position(self, value: float) -> float:
         """The place of a value on the scale of the search."""
         return float(_SCALES[self.scale][0](value))
