@@ -2,26 +2,32 @@
 
 import gzip
 import io
+import math
 import os
-import re
 import zlib
+from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
 import polars as pl
 
-from rareratio.base.checks import check_choice, check_column, listing
+from rareratio.base.checks import check_choice, check_column
 from rareratio.base.errors import InputError, warn
+from rareratio.base.types import Indices
 from rareratio.files import grid
 from rareratio.files.columns import ColumnReader
 from rareratio.files.delimited import read_delimited
-from rareratio.files.layout import Layout, check_names, find_table, label_columns, tidy_name
+from rareratio.files.layout import Layout, find_table, label_columns, tidy_name
+from rareratio.files.parquet import Parquet, find_parquet
 from rareratio.files.workbook import read_workbook
 
-_GZIP, _PARQUET, _WORKBOOKS = b"\x1f\x8b", b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_SAMPLED_CELLS = 10_000_000
+_GZIP, _WORKBOOKS = b"\x1f\x8b", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 def read_table(
@@ -98,6 +104,35 @@ class TableFile:
     separator: str | None = None
     has_types: bool = False
     remarks: tuple[str, ...] = ()
+    #: All the rows of a table that stays on disk. `layout` then holds a random sample of them.
+    on_disk: Parquet | None = None
+
+    @property
+    def label(self) -> str:
+        """A short name for the table."""
+        name = self.path.name or self.path.resolve().name
+        return f"{name} ({self.spelling.sheet})" if self.spelling.sheet else name
+
+    @property
+    def n_rows(self) -> int:
+        """The number of rows, in memory or not."""
+        return self.layout.cells.height if self.on_disk is None else self.on_disk.shape[0]
+
+    def rows_at(self, positions: list[int]) -> pl.DataFrame:
+        """A few rows as they were typed."""
+        if self.on_disk is None or not positions:
+            return self.layout.cells[positions]
+        return pl.concat([self.on_disk.rows.slice(at, 1) for at in positions]).collect()
+
+    def parts(self) -> Iterator["TableFile"]:
+        """All the rows in order, in parts that fit in memory."""
+        if self.on_disk is None:
+            yield self
+            return
+        with naming(self.path):
+            for start, block in self.on_disk.blocks():
+                layout = _typed_layout(block, start + np.arange(block.height))
+                yield replace(self, layout=layout, on_disk=None)
 
     @property
     def columns(self) -> list[str]:
@@ -114,7 +149,20 @@ class TableFile:
 
     def find(self, name: str) -> str:
         """This file's spelling of a column's name, whatever the letter case and spacing."""
-        return find_column(name, self.layout.cells.columns, self.path.name)
+        return self.spelling_of(name) or check_column(name, self._names, self.path.name)
+
+    def spelling_of(self, name: str) -> str | None:
+        """Like `find`, but None for a column that is not there."""
+        return name if name in self._names else self._folded.get(_fold(name))
+
+    @cached_property
+    def _names(self) -> dict[str, None]:
+        return dict.fromkeys(self.layout.cells.columns)
+
+    @cached_property
+    def _folded(self) -> dict[str, str]:
+        counts = Counter(map(_fold, self._names))  # beside Age and AGE, "age" means neither
+        return {_fold(name): name for name in self._names if counts[_fold(name)] == 1}
 
     def typed(self, names: list[str], text: Collection[str] = ()) -> tuple[pl.DataFrame, list[str]]:
         """Some columns with their types, and notes on what that assumed."""
@@ -128,22 +176,21 @@ class TableFile:
         return frame, [f"{self.path.name}: {note}" for note in sorted(reader.notes)]
 
 
-def find_column(name: str, columns: Collection[str], where: str) -> str:
-    """The column of that name, or else the one that differs only in letter case or spacing."""
-    if name in columns:
-        return name
-    close = [one for one in columns if tidy_name(one).casefold() == tidy_name(name).casefold()]
-    if len(close) > 1:
-        raise InputError(f"In {where}, {name!r} could be any of {listing(close)}.")
-    return close[0] if close else check_column(name, columns, where)
+def _fold(name: str) -> str:
+    return tidy_name(name).casefold()
 
 
-def open_table(path: str | os.PathLike[str], spelling: Spelling) -> TableFile:
-    """Find the table in a file. The file's content decides its kind, not its name."""
+def open_table(
+    path: str | os.PathLike[str], spelling: Spelling, most_cells: float = math.inf
+) -> TableFile:
+    """Find the table in a file. The file's content decides its kind, not its name.
+
+    Parquet data of more than `most_cells` stays on disk.
+    """
     path = Path(path).expanduser()
     with naming(path):
-        if files := parquet_files(path):
-            return _open_parquet(path, files, spelling)
+        if parquet := find_parquet(path):
+            return _open_parquet(parquet, spelling, most_cells)
         grid.check_size(path.stat().st_size, grid.MOST_TEXT_BYTES)
         data = _unpacked(path.read_bytes())
         if data.startswith(_WORKBOOKS):
@@ -151,35 +198,6 @@ def open_table(path: str | os.PathLike[str], spelling: Spelling) -> TableFile:
         else:
             cells = read_delimited(data, spelling.encoding)
         return TableFile(path, find_table(cells), spelling, cells.separator, remarks=cells.notes)
-
-
-def parquet_files(path: Path) -> list[Path]:
-    """The Parquet files that a path stands for, in order; none if it is another kind of file."""
-    if path.is_dir():
-        found = [
-            file
-            for file in path.rglob("*")
-            if file.suffix.lower() in (".parquet", ".pq")
-            and file.is_file()
-            and not any(part.startswith((".", "_")) for part in file.relative_to(path).parts)
-        ]
-        if not found:
-            raise InputError("It is a folder, and holds no Parquet files.")
-        return sorted(found, key=_natural_order)
-    if not path.is_file():
-        return []
-    with path.open("rb") as file:
-        return [path] if file.read(len(_PARQUET)) == _PARQUET else []
-
-
-def _natural_order(path: Path) -> str:
-    """So that part.2 comes before part.10."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path))
-
-
-def scan_parquet(path: Path, files: list[Path]) -> pl.LazyFrame:
-    """The rows of Parquet files. In a folder, a subfolder like ``year=2024`` is a column."""
-    return pl.scan_parquet(files, glob=False, hive_partitioning=path.is_dir())
 
 
 @contextmanager
@@ -207,16 +225,25 @@ def _unpacked(data: bytes) -> bytes:
     return unpacked.getvalue()
 
 
-def _open_parquet(path: Path, files: list[Path], spelling: Spelling) -> TableFile:
-    rows = scan_parquet(path, files)
-    grid.check_width(rows.collect_schema().len())
-    check_names(rows.collect_schema().names())
-    cells = rows.collect()
-    if cells.is_empty():
+def _open_parquet(parquet: Parquet, spelling: Spelling, most_cells: float) -> TableFile:
+    n_rows, width = parquet.shape
+    if not n_rows:
         raise InputError("It has no rows of data.")
-    numbers = pl.int_range(1, cells.height + 1, eager=True)
-    layout = Layout(cells, numbers, label_columns(cells.columns))
-    return TableFile(path, layout, spelling, has_types=True)
+    if n_rows * width <= most_cells:
+        layout = _typed_layout(parquet.rows.collect(), np.arange(n_rows))
+        return TableFile(parquet.path, layout, spelling, has_types=True)
+    size = min(n_rows, max(1, _SAMPLED_CELLS // width))
+    rows = np.sort(np.random.default_rng(0).choice(n_rows, size, replace=False))
+    sample = [
+        block[rows[(rows >= start) & (rows < start + block.height)] - start]
+        for start, block in parquet.blocks()
+    ]
+    layout = _typed_layout(pl.concat(sample), rows)
+    return TableFile(parquet.path, layout, spelling, has_types=True, on_disk=parquet)
+
+
+def _typed_layout(cells: pl.DataFrame, positions: Indices) -> Layout:
+    return Layout(cells, pl.Series(positions + 1), label_columns(cells.columns))
 
 
 def _stored(column: pl.Series, as_text: bool) -> pl.Series:

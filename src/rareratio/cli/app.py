@@ -1,0 +1,72 @@
+"""The program: its commands, its errors and its exit codes.
+
+The commands import what they need when they run, so that ``--help`` answers at once.
+"""
+
+import io
+import os
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+from rareratio.base.errors import RareRatioError
+from rareratio.cli.compare import compare
+from rareratio.cli.demo import demo
+from rareratio.cli.fit import fit
+from rareratio.cli.predict import predict
+from rareratio.cli.presence import presence
+
+BAD_INPUT, BAD_USAGE, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
+
+
+def _version() -> str:
+    from importlib.metadata import version
+
+    return version("rareratio")
+
+
+def _app() -> App:
+    app = App(
+        name="rareratio",
+        help="Rare-event regression and density ratios, from a table to a report.\n\n"
+        "To see both at work on made-up data, run: rareratio demo",
+        version=_version,
+        help_format="plaintext",
+        default_parameter=Parameter(negative=(), json_list=False, json_dict=False),
+        suppress_keyboard_interrupt=False,
+        result_action="return_none",
+    )
+    for position, command in enumerate((fit, compare, presence, predict, demo)):
+        app.command(command, sort_key=position)
+    return app
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and return the exit code."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        _app()(arguments, exit_on_error=False, print_error=False)
+        sys.stdout.flush()
+    except CycloptsError as error:
+        return _stop(f"{error} See --help.", BAD_USAGE)
+    except RareRatioError as error:
+        return _stop(str(error), BAD_INPUT)
+    except MemoryError:
+        return _stop("Out of memory. Save the table as a folder of Parquet files.", BAD_INPUT)
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python flushes again
+        return PIPE_CLOSED
+    return 0
+
+
+def _stop(message: str, code: int) -> int:
+    from rareratio.cli.output import for_terminal
+
+    print(f"Error: {for_terminal(message)}", file=sys.stderr)
+    return code

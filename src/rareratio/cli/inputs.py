@@ -1,0 +1,184 @@
+"""From the files and options of a command to the frames that an estimator takes."""
+
+import itertools
+import re
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+import polars as pl
+
+from rareratio.base.checks import check_column, listing
+from rareratio.base.errors import InputError
+from rareratio.cli.cluster import most_cells
+from rareratio.cli.options import Columns, Reading
+from rareratio.cli.output import Log
+from rareratio.files.tables import Spelling, TableFile, open_table
+
+_NAMED_AS_ID = re.compile(r"(?i:(^|[\W_])(id|udi|uid|index)$|^id[\W_])|[a-z](Id|ID)$|番号$")
+_FEWEST_IDENTIFIERS = 20
+
+
+def open_tables(paths: Sequence[Path], reading: Reading, log: Log) -> list[TableFile]:
+    """Open each table, and say what was left out or assumed."""
+    if len(reading.sheet) not in (0, 1, len(paths)):
+        raise InputError("--sheet takes one name, or one for each table.")
+    sheets: Sequence[str | None] = (reading.sheet or (None,)) * len(paths)
+    files = []
+    for path, sheet in zip(paths, sheets, strict=False):
+        spelling = Spelling(sheet, reading.encoding, reading.decimal, reading.date_order)
+        with log.stage(f"Reading {path}"):
+            files.append(open_table(path, spelling, most_cells(reading)))
+        log.note(*files[-1].notes)
+    return files
+
+
+def read_columns(
+    file: TableFile, names: Sequence[str], text: Collection[str], log: Log
+) -> pl.DataFrame:
+    """Typed columns under the given names, however this file spells them."""
+    own = {name: file.find(name) for name in names}
+    as_text = set() if file.has_types else {own[name] for name in text}
+    frame, notes = file.typed(list(own.values()), as_text)
+    log.note(*notes)
+    columns = []
+    for name, column in zip(names, frame, strict=True):
+        if column.name in as_text:  # a spreadsheet may have turned the code 3 into 3.0
+            column = column.str.replace(r"^(-?\d+)\.0$", "$1")
+        if column.dtype.is_float() and (endless := column.is_infinite()).any():
+            row = file.layout.rows[endless.arg_true()[0]]
+            raise InputError(
+                f"In {file.path.name}, the column {column.name!r} holds infinity in row {row:,}. "
+                "Correct or empty the cell."
+            )
+        columns.append(column.alias(name))
+    return pl.DataFrame(columns)
+
+
+def read_weights(file: TableFile, name: str, log: Log) -> pl.Series:
+    """A column that gives every row a weight of zero or more."""
+    column = read_columns(file, [name], (), log).to_series()
+    numbers = column.cast(pl.Float64, strict=False) if column.dtype.is_numeric() else None
+    bad = column.is_not_null() if numbers is None else ~numbers.is_between(0, float("inf"))
+    if numbers is None or bad.fill_null(True).any():
+        at = bad.fill_null(True).arg_true()[0]
+        found = "nothing" if column[at] is None else repr(column[at])
+        raise InputError(
+            f"The weights in {name!r} must be numbers of at least 0, but row "
+            f"{file.layout.rows[at]:,} of {file.path.name} has {found}."
+        )
+    return numbers
+
+
+def read_predictors(
+    files: Sequence[TableFile], chosen: Columns, log: Log, reserved: Collection[str | None] = ()
+) -> tuple[list[pl.DataFrame], list[str]]:
+    """The same columns from each table, and the categorical ones. The first table names them."""
+    names = _choose(files, chosen, reserved, log)
+    declared = {files[0].find(name) for name in chosen.categorical}
+    categorical = [name for name in names if name in declared]
+    frames = [read_columns(file, names, categorical, log) for file in files]
+    mixed = [name for name in names if _is_text_in_some(name, files, frames)]
+    if mixed:
+        again = [read_columns(file, mixed, mixed, log) for file in files]
+        frames = [frame.with_columns(text) for frame, text in zip(frames, again, strict=True)]
+    numbering = [
+        name
+        for name in ([] if chosen.columns else names)
+        if all(_numbers_rows(frame.get_column(name)) for frame in frames)
+    ]
+    if numbering:
+        log.note(
+            f"Left out {listing(numbering)}, which only numbers the rows. --columns can list it."
+        )
+    if len(numbering) == len(names):
+        raise InputError(f"No column of {files[0].path.name} is left for the model to use.")
+    return [frame.drop(numbering) for frame in frames], categorical
+
+
+def _choose(
+    files: Sequence[TableFile], chosen: Columns, reserved: Collection[str | None], log: Log
+) -> list[str]:
+    first, *others = files
+    everywhere = [name for file in files for name in file.layout.cells.columns]
+    where = " or ".join(dict.fromkeys(file.path.name for file in files))
+    for name in chosen.ignore:
+        if not any(file.spelling_of(name) for file in files):
+            check_column(name, everywhere, where)
+    left_out = [*chosen.ignore, *filter(None, reserved)]
+
+    def wanted(file: TableFile, names: Sequence[str]) -> list[str]:
+        unwanted = {file.spelling_of(name) for name in left_out}
+        return [name for name in dict.fromkeys(names) if name not in unwanted]
+
+    names = wanted(first, [first.find(name) for name in chosen.columns] or first.columns)
+    for other in others:
+        shared = {other.spelling_of(name): name for name in names}
+        if missing := [name for name in names if not other.spelling_of(name)]:
+            raise InputError(
+                f"{other.path.name} lacks {listing(missing)}, which {first.path.name} has. "
+                "Use the same names in both, or leave the column out with --ignore."
+            )
+        extra = [name for name in wanted(other, other.columns) if name not in shared]
+        if extra and not chosen.columns:
+            log.note(f"Left out {listing(extra)}, which only {other.path.name} has.")
+    return names
+
+
+def _is_text_in_some(name: str, files: Sequence[TableFile], frames: list[pl.DataFrame]) -> bool:
+    """Codes like 1, 2, 3+ may be all numbers in one table. Other mixtures are an error."""
+    columns = [frame.get_column(name) for frame in frames]
+    kinds = [kind_of(column) for column in columns]
+    if len(set(kinds)) == 1 or None in kinds:
+        return False
+    if set(kinds) == {"numbers", "text"}:
+        text, numbers = columns if kinds[0] == "text" else columns[::-1]
+        alike = r"(?i)^(yes|no|true|false)$" if numbers.dtype == pl.Boolean else r"^\d+$"
+        if not numbers.dtype.is_float() and text.cast(pl.String).str.contains(alike).any():
+            return True
+    found = (f"{kind} in {file.path.name}" for kind, file in zip(kinds, files, strict=True))
+    raise InputError(f"The column {name!r} holds {' but '.join(found)}. Write it alike in both.")
+
+
+def kind_of(column: pl.Series) -> str | None:
+    """What a column holds, in a word; None if it is empty."""
+    if not column.count():
+        return None
+    if column.dtype in (pl.Date, pl.Datetime):
+        return "dates"
+    return "text" if column.dtype in (pl.String, pl.Categorical, pl.Enum) else "numbers"
+
+
+def _numbers_rows(column: pl.Series) -> bool:
+    """Whole numbers, all different, that count from 0 or 1 or are called an ID."""
+    if not column.dtype.is_integer() or column.has_nulls() or len(column) < _FEWEST_IDENTIFIERS:
+        return False
+    low, high = (int(end) for end in (column.to_numpy().min(), column.to_numpy().max()))
+    counts = high - low + 1 == len(column) and (low in (0, 1) or len(column) > 500)
+    return bool(counts or _NAMED_AS_ID.search(column.name)) and column.n_unique() == len(column)
+
+
+def read_groups(file: TableFile, words: Sequence[str]) -> int | str | dict[str, list[str]]:
+    """The value of ``--groups``: a count, ``cluster``, or words like ``heat=temperature,flow``."""
+    if len(words) == 1 and (words[0] == "cluster" or words[0].isdecimal()):
+        return int(words[0]) if words[0].isdecimal() else "cluster"
+    groups: dict[str, list[str]] = {}
+    for word in words:
+        name, _, members = word.partition("=")
+        if not name or not members:
+            raise InputError(
+                f"--groups takes a number, cluster, or NAME=COLUMN,COLUMN; got {word!r}."
+            )
+        listed = [members] if file.spelling_of(members) else members.split(",")
+        groups.setdefault(name, []).extend(map(file.find, listed))
+    return groups
+
+
+def with_result(file: TableFile, result: pl.Series, log: Log) -> pl.DataFrame:
+    """The file's rows as they were typed, and a new column. One of the same name is renamed."""
+    cells = file.layout.cells
+    if taken := file.spelling_of(result.name):
+        names = (f"{taken}_input" + (f"_{n}" if n > 1 else "") for n in itertools.count(1))
+        free = next(name for name in names if not file.spelling_of(name))
+        log.note(f"In the output, the column {taken!r} of {file.path.name} is called {free!r}.")
+        cells = cells.rename({taken: free})
+    return cells.hstack([result])

@@ -1,0 +1,128 @@
+"""Compare two tables, weight the source, and report."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+import rareratio as rr
+from rareratio.base.checks import check_number
+from rareratio.base.display import Summary, Table
+from rareratio.base.errors import InputError
+from rareratio.base.types import Array
+from rareratio.cli.compare import Weighting
+from rareratio.cli.inputs import kind_of, open_tables, read_columns, read_predictors, with_result
+from rareratio.cli.options import Columns, Output, Reading
+from rareratio.cli.output import Log, Results, results_folder
+from rareratio.files.tables import TableFile
+from rareratio.files.writing import write_table
+from rareratio.report import leaks
+from rareratio.report.shift import ShiftReport
+
+_ESTIMATORS = {
+    "logistic": "LogisticRatio",
+    "direct-kernel": "DirectKernelRatio",
+    "indirect-kernel": "IndirectKernelRatio",
+    "kliep": "KLIEP",
+    "ulsif": "ULSIF",
+    "classifier": "ClassifierRatio",
+}
+_PRINTED_COLUMNS = 20
+
+
+def run(
+    paths: Sequence[Path], options: Weighting, columns: Columns, output: Output, reading: Reading
+) -> None:
+    """Carry out ``rareratio compare``. The paths are the source's and the target's."""
+    log = Log()
+    if options.clip is not None:
+        check_number("--clip", options.clip, 0, strict=True)
+    folder = results_folder(
+        output.out, "compare", ["weights.csv", "model.json", "report.html"], paths
+    )
+    files = open_tables(paths, reading, log)
+    outcomes = {files[0].find(name): _read_outcome(files[0], name, log) for name in options.outcome}
+    (source, target), categorical = read_predictors(files, columns, log, options.outcome)
+    log.caution(*leaks.between_samples(source, target, "the two samples"))
+    with log.stage("Comparing"):
+        comparison = _compare(source, target, categorical, options, log)
+        weights = np.asarray(comparison.weights)
+        source_name, target_name = (file.label for file in files)
+        report = ShiftReport(
+            comparison,
+            source,
+            target,
+            weights,
+            f"How {target_name} differs from {source_name}",
+            f"Source: {files[0].n_rows:,} rows · Target: {files[1].n_rows:,} rows · {source.width:,} columns",
+            {name: comparison.mean(values) for name, values in outcomes.items()},
+            _unusual_rows(comparison, files[1]) if options.show_rows else None,
+        )
+        means = {"outcomes": report.means_table} if outcomes else {}
+        summary = replace(report.summary, tables=report.summary.tables | means)
+        page = report.page()
+    writers = {"weights.csv": lambda path: write_table(path, _weighted(files[0], weights, log))}
+    Results(comparison.estimator, _shortened(summary), summary, page, writers).deliver(
+        folder, log, output.json
+    )
+
+
+def _compare(source: Any, target: Any, categorical: list[str], options: Weighting, log: Log) -> Any:
+    estimator = None if options.method == "auto" else getattr(rr, _ESTIMATORS[options.method])()
+    with warnings.catch_warnings(action="ignore"):  # the final weights' warnings are in the summary
+        comparison = rr.compare(
+            source=source,
+            target=target,
+            estimator=estimator,
+            categorical=categorical or None,
+            random_state=options.seed,
+        )
+    if options.clip is not None:
+        comparison = comparison.clip(options.clip)
+    if options.match_means:
+        comparison = comparison.match_means()
+    if options.clip is not None or options.match_means:
+        log.note(
+            "The weights are adjusted as you asked, but model.json predicts unadjusted ratios."
+        )
+    return comparison
+
+
+def _read_outcome(file: TableFile, name: str, log: Log) -> Array:
+    column = read_columns(file, [name], (), log).to_series()
+    if kind_of(column) != "numbers":
+        raise InputError(f"The outcome {name!r} must hold numbers, or yes and no.")
+    values = column.cast(pl.Float64).to_numpy()
+    if (empty := np.isnan(values)).any():
+        raise InputError(
+            f"The outcome {name!r} is empty in {empty.sum():,} rows, first in row "
+            f"{file.layout.rows[int(empty.argmax())]:,}. Fill or remove those rows."
+        )
+    return values
+
+
+def _weighted(file: TableFile, weights: Array, log: Log) -> Iterator[pl.DataFrame]:
+    for part in file.parts():
+        own, weights = np.split(weights, [part.layout.cells.height])
+        yield with_result(part, pl.Series("weight", own), log)
+
+
+def _unusual_rows(comparison: Any, file: TableFile) -> Table:
+    positions = comparison.unusual["row"].tolist()
+    rows = file.rows_at(positions)
+    return Table("The most unusual rows of the target", rows.to_dict(as_series=False))
+
+
+def _shortened(summary: Summary) -> Summary:
+    """The terminal gets the columns that differ most; the report has them all."""
+    balance = summary.tables["balance"]
+    if len(balance) > _PRINTED_COLUMNS:
+        worst = np.argsort(-balance["distance_before"], kind="stable")[:_PRINTED_COLUMNS]
+        title = f"{balance.title}: the worst {_PRINTED_COLUMNS} of {len(balance):,} columns"
+        balance = Table(title, {name: balance[name][worst] for name in balance.columns})
+    kept = {key: summary.tables[key] for key in ("overlap", "outcomes") if key in summary.tables}
+    return replace(summary, tables={"balance": balance, **kept})

@@ -1,0 +1,121 @@
+"""Fit a presence-only model, try it on held-out rows, and report."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from sklearn.base import clone
+
+import rareratio as rr
+from rareratio.base.checks import listing
+from rareratio.base.errors import InputError
+from rareratio.base.types import Array, Indices, Mask
+from rareratio.cli.inputs import (
+    open_tables,
+    read_columns,
+    read_groups,
+    read_predictors,
+    read_weights,
+)
+from rareratio.cli.options import Columns, Output, Reading
+from rareratio.cli.output import Log, Results, results_folder
+from rareratio.cli.presence import PresenceModel
+from rareratio.features.stacking import concatenate
+from rareratio.files.layout import tidy_name
+from rareratio.files.tables import TableFile
+from rareratio.report import leaks
+from rareratio.report.held_out import Folds, HeldOut
+from rareratio.report.presence import LINEAR, OURS, PresenceReport
+
+
+def run(
+    paths: Sequence[Path],
+    options: PresenceModel,
+    columns: Columns,
+    output: Output,
+    reading: Reading,
+) -> None:
+    """Carry out ``rareratio presence``. The paths are the background's and the presences'."""
+    log = Log()
+    folder = results_folder(output.out, "presence", ["model.json", "report.html"], paths)
+    files = open_tables(paths, reading, log)
+    selector = None if options.only is None else options.only.partition("=")[0]
+    (background, presences), categorical = read_predictors(
+        files, columns, log, [options.weights, selector]
+    )
+    if options.only is not None:
+        presences = presences.filter(_selected(files[1], options.only, log))
+    weight = (
+        None if options.weights is None else read_weights(files[0], options.weights, log).to_numpy()
+    )
+    estimator = _estimator(files[0], options, categorical)
+    log.caution(*leaks.between_samples(background, presences, "presences and background"))
+    with log.stage("Fitting"):
+        model = clone(estimator).fit_samples(
+            target=presences, source=background, source_weight=weight
+        )
+    with log.stage("Refitting, to try the model on held-out rows"):
+        held_out = _hold_out(
+            estimator, presences, background, weight, Folds(options.folds, options.seed)
+        )
+    what = f"the presences in {files[1].label}" if options.only is None else options.only
+    subject = f"{files[1].label} against {files[0].label} · {background.width:,} columns"
+    report = PresenceReport(model, background, held_out, f"What suits {what}", subject)
+    log.caution(*report.cautions())
+    tables = {"importance": report.importance, "held_out": report.performance}
+    found = {key: table for key, table in tables.items() if table is not None}
+    summary = replace(report.summary, tables=report.summary.tables | found)
+    printed = replace(
+        summary, tables={k: v for k, v in summary.tables.items() if k == "components" or k in found}
+    )
+    Results(model, printed, summary, report.page()).deliver(folder, log, output.json)
+
+
+def _selected(file: TableFile, only: str, log: Log) -> Mask:
+    name, equals, value = only.partition("=")
+    if not equals:
+        raise InputError(f"--only takes COLUMN=VALUE, such as species=kiwi; got {only!r}.")
+    column = read_columns(file, [name], [name], log).to_series().cast(pl.String)
+    chosen = column.eq_missing(tidy_name(value)).to_numpy()
+    if not chosen.any():
+        raise InputError(
+            f"The column {name!r} has no {value!r}, only {listing(column.unique(maintain_order=True))}."
+        )
+    return chosen
+
+
+def _estimator(background: TableFile, options: PresenceModel, categorical: list[str]) -> Any:
+    if options.method == "maxent":
+        if options.groups:
+            raise InputError("--groups belongs to the point process; Maxent has one component.")
+        return rr.MaxEnt(categorical=categorical or None)
+    groups = read_groups(background, options.groups) if options.groups else 1
+    return rr.PointProcess(groups, categorical=categorical or None, random_state=options.seed)
+
+
+def _hold_out(
+    estimator: Any,
+    presences: pl.DataFrame,
+    background: pl.DataFrame,
+    weight: Array | None,
+    folds: Folds,
+) -> HeldOut | None:
+    table: pl.DataFrame = concatenate(target=presences, source=background)
+    event = np.arange(table.height) < presences.height
+    weights = np.append(
+        np.ones(presences.height), np.ones(background.height) if weight is None else weight
+    )
+
+    def suitability(estimator: Any, train: Indices, test: Indices) -> Array:
+        fitted = clone(estimator).fit(
+            table[train], event[train], None if weight is None else weights[train]
+        )
+        return fitted.predict_cloglog(table[test])
+
+    plain = rr.PointProcess(basis="linear", categorical=estimator.categorical)
+    methods = {OURS: partial(suitability, estimator), LINEAR: partial(suitability, plain)}
+    return folds.run(methods, event, weights, table.width)

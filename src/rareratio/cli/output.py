@@ -1,0 +1,130 @@
+"""What a command says and writes. Results go to standard output, and all else to standard error."""
+
+import json
+import re
+import sys
+import threading
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rareratio.base.display import Summary, printable
+from rareratio.base.errors import InputError
+
+if TYPE_CHECKING:
+    from rareratio.report.page import Page
+
+_PATIENCE_SECONDS = 2.0
+
+
+def for_terminal(message: str) -> str:
+    """A library message on one line, with options in place of Python's arguments."""
+    message = re.sub(r" \(\w+= in Python\)", "", message)
+    message = re.sub(r"\b(categorical|groups|prevalence|link)=(?=[\s.,)])", r"--\1", message)
+    return printable(" ".join(message.splitlines()))
+
+
+def say(text: str) -> None:
+    """Write a line to standard error."""
+    print(for_terminal(text), file=sys.stderr, flush=True)
+
+
+@dataclass
+class Log:
+    """Notes on what a command assumed, and reasons to distrust its result."""
+
+    notes: list[str] = field(default_factory=list)
+    cautions: list[str] = field(default_factory=list)
+
+    def note(self, *notes: str) -> None:
+        """Say something now, and again in the report."""
+        for note in map(for_terminal, notes):
+            if note not in self.notes:
+                self.notes.append(note)
+                say(f"Note: {note}")
+
+    def caution(self, *cautions: str) -> None:
+        """Keep a warning for the end, where it will be seen."""
+        self.cautions = list(dict.fromkeys([*self.cautions, *map(for_terminal, cautions)]))
+
+    @contextmanager
+    def stage(self, doing: str) -> Iterator[None]:
+        """Name a step if it turns out to be long, and keep the warnings that it raises."""
+        timer = threading.Timer(_PATIENCE_SECONDS, say, [f"{doing} ..."])
+        timer.daemon = True
+        timer.start()
+        with warnings.catch_warnings(record=True) as raised:
+            warnings.simplefilter("always", UserWarning)
+            try:
+                yield
+            finally:
+                timer.cancel()
+        self.caution(*(str(w.message) for w in raised if issubclass(w.category, UserWarning)))
+
+    def say_cautions(self) -> None:
+        """Print the warnings."""
+        for caution in self.cautions:
+            say(f"Warning: {caution}")
+
+
+def results_folder(
+    out: Path | None, command: str, names: Iterable[str], inputs: Sequence[Path]
+) -> Path:
+    """The folder for a command's files, checked before the long work starts."""
+    from rareratio.files.writing import check_outputs
+
+    if out is None:
+        folders = (Path(f"rareratio-{command}" + (f"-{n}" if n > 1 else "")) for n in count(1))
+        return next(folder for folder in folders if not folder.exists())
+    out = out.expanduser()
+    if not next(path for path in (out, *out.absolute().parents) if path.exists()).is_dir():
+        raise InputError(f"--out must name a folder, but a file is in the way of {out}.")
+    check_outputs([out / name for name in names], inputs)
+    return out
+
+
+@dataclass(frozen=True)
+class Results:
+    """Everything that a fitting command found."""
+
+    model: Any
+    #: The short form, for the terminal.
+    printed: Summary
+    #: The full form, for JSON.
+    summary: Summary
+    page: "Page"
+    #: Further files, each with the function that writes it.
+    writers: dict[str, Callable[[Path], None]] = field(default_factory=dict)
+
+    def deliver(self, folder: Path, log: Log, as_json: bool) -> None:
+        """Write the files, then print the summary, the warnings and the files' names."""
+        from rareratio.files.models import save
+        from rareratio.files.writing import replacing
+
+        log.caution(*self.summary.warnings)
+        notes = [*log.notes, *map(for_terminal, self.summary.notes)]
+        with log.stage("Drawing the report"):
+            html = self.page.html(log.cautions, notes)
+        with log.stage("Writing the results"):
+            save(self.model, folder / "model.json")
+            for name, write in self.writers.items():
+                write(folder / name)
+            with replacing(folder / "report.html") as file:
+                file.write(html.encode(errors="replace"))
+        names = [*self.writers, "model.json", "report.html"]
+        paths = {Path(name).stem: str(folder / name) for name in names}
+        if as_json:
+            full = replace(self.summary, warnings=tuple(log.cautions), notes=tuple(notes))
+            print(
+                json.dumps(
+                    {"finding": self.page.finding, **full.to_dict(), "files": paths}, indent=2
+                )
+            )
+        else:
+            print(replace(self.printed, warnings=(), notes=tuple(self.page.finding)), end="\n\n")
+            print(*(f"Wrote {printable(path)}" for path in paths.values()), sep="\n", flush=True)
+        log.say_cautions()

@@ -1,0 +1,242 @@
+"""The report on a model of an event."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+from sklearn.metrics import average_precision_score, log_loss, roc_auc_score
+
+from rareratio.base.display import Summary, Table
+from rareratio.base.types import Array
+from rareratio.report import plots
+from rareratio.report.drivers import Driver, drivers, leading_words
+from rareratio.report.held_out import HeldOut, share_caught
+from rareratio.report.page import Chart, Highlight, Page, Section, details, in_words, percent
+from rareratio.report.plots.canvas import INK, colour
+
+OURS, LOGISTIC, CONSTANT = "this model", "plain logistic regression", "the event rate alone"
+
+_SAMPLED_ROWS = 20_000
+_TERMS_SHOWN, _COLUMNS_SHOWN, _COMPONENTS_SHOWN = 8, 6, 8
+_FEW_EVENTS = 50
+
+
+@dataclass(frozen=True, eq=False)
+class EventReport:
+    """A fitted classifier, the rows it saw, and its held-out predictions. `event` is in words."""
+
+    model: Any
+    table: pl.DataFrame
+    labels: Any
+    weight: Array
+    held_out: HeldOut | None
+    event: str
+    subject: str
+
+    @cached_property
+    def summary(self) -> Summary:
+        """The model's own summary."""
+        return self.model.summary()
+
+    @cached_property
+    def _drivers(self) -> list[list[Driver]]:
+        return drivers(self.model, self.table.sample(min(self.table.height, _SAMPLED_ROWS), seed=0))
+
+    @cached_property
+    def _top_share(self) -> float:
+        """A round share of the rows, large enough to hold all the events."""
+        assert self.held_out is not None
+        rate = np.average(self.held_out.event, weights=self.held_out.weight)
+        return next((share for share in (0.001, 0.01, 0.05, 0.1, 0.2) if share >= rate), 0.5)
+
+    @cached_property
+    def performance(self) -> Table | None:
+        """Held-out figures of the model and its baselines."""
+        if self.held_out is None:
+            return None
+        event, weight, risks = self.held_out.event, self.held_out.weight, self.held_out.predictions
+        measures = {
+            "log-loss": log_loss,
+            "AUC": roc_auc_score,
+            "average precision": average_precision_score,
+        }
+        columns: dict[str, Any] = {"model": list(risks)}
+        for name, measure in measures.items():
+            columns[name] = [measure(event, risk, sample_weight=weight) for risk in risks.values()]
+        caught = [
+            share_caught(risk, event * weight, weight, self._top_share) for risk in risks.values()
+        ]
+        columns[f"events in the riskiest {percent(self._top_share)}"] = caught
+        return Table(f"Held-out performance ({self.held_out.how})", columns)
+
+    def cautions(self) -> list[str]:
+        """Reasons for distrust that only the held-out rows reveal."""
+        if self.performance is None:
+            return ["The model was not tried on held-out rows, so its accuracy is unknown."]
+        ours, logistic, constant = self.performance["log-loss"]
+        found = []
+        if (n_events := self.summary.facts["events"]) < _FEW_EVENTS:
+            found.append(f"There are only {n_events} events, so every figure here is rough.")
+        if ours > 0.99 * constant:
+            found.append(
+                "On held-out rows the model is no better than the event rate alone, so do not "
+                "read anything into its terms."
+            )
+        elif ours > 1.03 * logistic:
+            found.append("On held-out rows plain logistic regression (--groups 1) does better.")
+        return found
+
+    def page(self) -> Page:
+        """The whole report."""
+        sections = [
+            self._accuracy(),
+            self._structure(),
+            self._profiles(),
+            self._curves(),
+            details(self.summary),
+        ]
+        finding = [self._accuracy_in_words(), self._structure_in_words()]
+        title = f"What predicts {self.event}"
+        return Page(title, self.subject, finding, self._highlights(), [*filter(None, sections)])
+
+    def _accuracy_in_words(self) -> str:
+        facts = self.summary.facts
+        count = f"{facts['events']:,} of the {facts['rows']:,} rows have {self.event}."
+        if self.performance is None:
+            return count
+        ours, logistic, _ = list(self.performance.columns.values())[-1]
+        return (
+            f"{count} On rows that the model had not seen, the {percent(self._top_share)} that it "
+            f"rated riskiest held {percent(ours)} of the events; for plain logistic regression "
+            f"they held {percent(logistic)}."
+        )
+
+    def _structure_in_words(self) -> str:
+        pairs = zip(self.model.shares_, map(leading_words, self._drivers), strict=True)
+        patterns = [(share, words) for share, words in pairs if words and share > 0.005]
+        if not patterns:
+            return "No column was found to change the risk."
+        if len(patterns) == 1:
+            return f"The risk rises most with {in_words(patterns[0][1])}."
+        patterns.sort(key=lambda pattern: -pattern[0])
+        parts = [f"{in_words(words)} ({percent(share)})" for share, words in patterns[:3]]
+        which = "" if len(patterns) <= 3 else ". The largest are"
+        return f"The events fall into {len(patterns)} patterns{which}: {'; '.join(parts)}."
+
+    def _highlights(self) -> list[Highlight]:
+        facts = self.summary.facts
+        rate = Highlight(percent(facts["event rate"]), "Event rate", f"{facts['events']:,} events")
+        if self.performance is None:
+            return [rate]
+        _, losses, aucs, _, caught = self.performance.columns.values()
+        top = f"Events in the riskiest {percent(self._top_share)}"
+        return [
+            rate,
+            Highlight(percent(caught[0]), top, f"plain logistic: {percent(caught[1])}"),
+            Highlight(
+                f"{losses[0]:#.3g}", "Held-out log-loss", f"plain logistic: {losses[1]:#.3g}"
+            ),
+            Highlight(f"{aucs[0]:.3f}", "Held-out AUC", f"plain logistic: {aucs[1]:.3f}"),
+        ]
+
+    def _accuracy(self) -> Section | None:
+        if self.held_out is None or self.performance is None:
+            return None
+        event, weight, risks = self.held_out.event, self.held_out.weight, self.held_out.predictions
+        both = {name: risks[name] for name in (OURS, LOGISTIC)}
+        charts = [
+            Chart(
+                "Does it find the events?",
+                partial(plots.precision_recall, event, both, sample_weight=weight),
+                "Higher is better. Random alarms would follow the dashed line.",
+            ),
+            Chart(
+                "Can its risks be taken at face value?",
+                partial(plots.calibration, event, both[OURS], sample_weight=weight),
+                "Groups of rows, with 95% intervals. They should touch the dashed line.",
+            ),
+        ]
+        text = (
+            "Each row was predicted by a model that was fitted, and tuned, without it. Log-loss "
+            "measures the error of the risks, so lower is better. AUC is the chance that an event "
+            "is rated above a row without one."
+        )
+        return Section("How well it predicts", text, charts, [self.performance])
+
+    def _structure(self) -> Section | None:
+        model, names = self.model, self.model.component_names_
+        counts = np.count_nonzero(model.coef_, axis=1)
+        if not counts.any():
+            return None
+        most = _TERMS_SHOWN if len(names) > 1 else 2 * _TERMS_SHOWN
+        words = [in_words(leading_words(own)) for own in self._drivers]
+        charts = [
+            Chart(
+                f"{name[0].upper()}{name[1:]}: {said}" if len(names) > 1 else "The strongest terms",
+                partial(plots.coefficients, model, name, most=most),
+                f"The {most} strongest of {count:,} terms." if count > most else "",
+                rows=min(most, counts.max()),
+            )
+            for name, said, count in zip(names[:_COMPONENTS_SHOWN], words, counts, strict=False)
+            if count
+        ]
+        text = "Terms to the right of the line raise the risk, and terms to the left lower it."
+        if len(names) > 1:
+            shares = partial(plots.components, model)
+            charts.insert(
+                0,
+                Chart(
+                    "Shares of the events", shares, rows=max(len(names), min(most, counts.max()))
+                ),
+            )
+            text = f"Each component is one way in which the event comes about, and any one is enough. {text}"
+        return Section("What drives the risk", text, charts)
+
+    @cached_property
+    def _strongest(self) -> list[str]:
+        """The columns that matter most, with each component counted by its share."""
+        sizes: dict[str, float] = {}
+        for share, own in zip(self.model.shares_, self._drivers, strict=True):
+            for driver in own:
+                sizes[driver.column] = (
+                    sizes.get(driver.column, 0) + share * driver.size / own[0].size
+                )
+        return sorted(sizes, key=lambda column: -sizes[column])
+
+    @property
+    def _key(self) -> dict[str, str]:
+        names = self.model.component_names_
+        return {
+            name: colour(k) for k, name in enumerate(names if len(names) > 1 else ["predicted"])
+        }
+
+    def _profiles(self) -> Section | None:
+        profile = partial(
+            plots.risk_profile, self.model, self.table, self.labels, sample_weight=self.weight
+        )
+        charts = [
+            Chart(f"The event rate along {column}", partial(profile, column), small=True)
+            for column in self._strongest[:_COLUMNS_SHOWN]
+        ]
+        text = (
+            "The rate of events along the strongest columns: as the model predicts it (bars), and "
+            "as it was observed (dots). These are associations, and need not be causes."
+        )
+        key = self._key | {"observed": INK}
+        return Section("Where the events are", text, charts, key=key) if charts else None
+
+    def _curves(self) -> Section | None:
+        curved = {driver.column for own in self._drivers for driver in own if driver.is_curved}
+        charts = [
+            Chart(f"The effect of {column}", partial(plots.effect, self.model, column), small=True)
+            for column in [name for name in self._strongest if name in curved][:_COLUMNS_SHOWN]
+        ]
+        text = "What these columns add to a score, with the other columns held still."
+        key = self._key if len(self._key) > 1 else {}
+        return (
+            Section("Effects that are not straight lines", text, charts, key=key)
+            if charts
+            else None
+        )

@@ -1,0 +1,23 @@
+"""Plots. Each function draws on the axes passed as `ax`, or on a new figure, and returns them."""
+
+from rareratio.report.plots.models import coefficients, components, effect, penalty_path
+from rareratio.report.plots.performance import calibration, capture, precision_recall, risk_profile
+from rareratio.report.plots.ratios import importance, ratio_contours, response
+from rareratio.report.plots.shift import balance, distributions, weights
+
+__all__ = [
+    "balance",
+    "calibration",
+    "capture",
+    "coefficients",
+    "components",
+    "distributions",
+    "effect",
+    "importance",
+    "penalty_path",
+    "precision_recall",
+    "ratio_contours",
+    "response",
+    "risk_profile",
+    "weights",
+]

@@ -1,0 +1,173 @@
+"""The report on a presence-only model."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from rareratio.base.display import Summary, Table, format_value
+from rareratio.ratio.presence.scores import boyce_index, presence_auc
+from rareratio.report import plots
+from rareratio.report.drivers import shape_in_words
+from rareratio.report.held_out import HeldOut, share_caught
+from rareratio.report.page import Chart, Highlight, Page, Section, details, in_words, percent
+
+OURS, LINEAR = "this model", "plain log-linear model"
+
+_BEST_SHARE = 0.2
+_IMPORTANCE_ROWS, _COLUMNS_SHOWN = 12, 6
+_FEW_PRESENCES = 30
+
+
+@dataclass(frozen=True, eq=False)
+class PresenceReport:
+    """A fitted model, its background, and its held-out suitabilities."""
+
+    model: Any
+    background: pl.DataFrame
+    held_out: HeldOut | None
+    title: str
+    subject: str
+
+    @cached_property
+    def summary(self) -> Summary:
+        """The model's own summary."""
+        return self.model.summary()
+
+    @cached_property
+    def importance(self) -> Table:
+        """The columns on which the model depends, strongest first."""
+        return self.model.importance(self.background)
+
+    @cached_property
+    def performance(self) -> Table | None:
+        """Held-out figures of the model and its baseline."""
+        if self.held_out is None:
+            return None
+        event, weight = self.held_out.event, self.held_out.weight
+        rows, share = self.held_out.predictions, np.where(event, 0, weight)
+        sides = [
+            {"presence": values[event], "background": values[~event]} for values in rows.values()
+        ]
+        columns = {
+            "model": list(rows),
+            "AUC": [presence_auc(**side) for side in sides],
+            "Boyce index": [boyce_index(**side) for side in sides],
+            f"presences in the best {_BEST_SHARE:.0%} of the background": [
+                share_caught(values, event * weight, share, _BEST_SHARE) for values in rows.values()
+            ],
+        }
+        return Table(f"Held-out performance ({self.held_out.how})", columns)
+
+    @property
+    def _counts(self) -> tuple[int, int]:
+        background, presences = self.model.totals_.count.tolist()
+        return presences, background
+
+    def cautions(self) -> list[str]:
+        """Reasons for distrust beyond the fit's own warnings."""
+        presences, background = self._counts
+        found = []
+        if presences < _FEW_PRESENCES:
+            found.append(f"There are only {presences} presences, so every figure here is rough.")
+        if background < min(presences, 1000):
+            found.append(
+                "The background has fewer rows than the presences. Are the tables swapped?"
+            )
+        if self.performance is None:
+            found.append("The model was not tried on held-out rows, so its accuracy is unknown.")
+        elif self.performance["AUC"][0] < 0.5 + max(0.05, 0.5 / np.sqrt(presences)):
+            found.append(
+                "On held-out rows the model is hardly better than chance, so do not read anything "
+                "into its curves."
+            )
+        return found
+
+    def page(self) -> Page:
+        """The whole report."""
+        sections = [self._accuracy(), self._responses(), details(self.summary)]
+        finding = [self._preferences_in_words()]
+        presences, background = self._counts
+        highlights = [Highlight(f"{presences:,}", "Presences", f"{background:,} background rows")]
+        if self.performance is not None:
+            _, aucs, boyces, caught = self.performance.columns.values()
+            finding.append(
+                f"The {_BEST_SHARE:.0%} of the background that the model rates most suitable holds "
+                f"{percent(caught[0])} of the presences that it had not seen; for a plain "
+                f"log-linear model it holds {percent(caught[1])}."
+            )
+            highlights += [
+                Highlight(
+                    percent(caught[0]),
+                    f"Presences in the best {_BEST_SHARE:.0%}",
+                    f"log-linear: {percent(caught[1])}",
+                ),
+                Highlight(f"{aucs[0]:.3f}", "Held-out AUC", f"log-linear: {aucs[1]:.3f}"),
+                Highlight(
+                    _index(boyces[0]), "Held-out Boyce index", f"log-linear: {_index(boyces[1])}"
+                ),
+            ]
+        return Page(self.title, self.subject, finding, highlights, [*filter(None, sections)])
+
+    def _strongest(self, least_share: float, most: int) -> list[str]:
+        return self.importance["column"][self.importance["share"] > least_share][:most].tolist()
+
+    def _preferences_in_words(self) -> str:
+        words = [
+            self._preference(column) for column in self._strongest(0.08, 3) or self._strongest(0, 3)
+        ]
+        if not words:
+            return "No column was found to tell the presences from the background."
+        return f"Presences are densest with {in_words(words)}."
+
+    def _preference(self, column: str) -> str:
+        curve, kind = self.model.response_curve(column), self.model.encoder_.types[column]
+        best = curve.columns["value"][int(curve["cloglog"].argmax())]
+        if kind in ("category", "boolean"):
+            return f"{column} = {best if kind == 'category' else format_value(bool(best))}"
+        shape = shape_in_words(curve["cloglog"], kind)
+        if shape == "middling" and kind == "number":
+            return f"{column} near {format_value(float(f'{best:.3g}'))}"
+        return f"{shape} {column}"
+
+    def _accuracy(self) -> Section | None:
+        if self.held_out is None or self.performance is None:
+            return None
+        held_out = self.held_out
+        draw = partial(
+            plots.capture, held_out.event, held_out.predictions, sample_weight=held_out.weight
+        )
+        caption = "Higher is better. A model that knows nothing follows the dashed line."
+        text = (
+            "Each row was rated by a model that was fitted, and tuned, without it. Neighbouring "
+            "records resemble each other, so expect less in a new region. The Boyce index is 1 if "
+            "presences grow steadily denser as suitability rises."
+        )
+        charts = [Chart("Does it find the presences?", draw, caption), self._importance_chart()]
+        return Section("How well it predicts", text, charts, [self.performance])
+
+    def _importance_chart(self) -> Chart:
+        draw = partial(plots.importance, self.importance, most=_IMPORTANCE_ROWS)
+        return Chart(
+            "Which columns matter?", draw, "By how much shuffling a column changes the suitability."
+        )
+
+    def _responses(self) -> Section | None:
+        charts = [
+            Chart(
+                f"The response to {column}", partial(plots.response, self.model, column), small=True
+            )
+            for column in self._strongest(0.005, _COLUMNS_SHOWN)
+        ]
+        text = (
+            "Suitability along each of the strongest columns, with the others at their means over "
+            "the presences. If some places were searched harder, these curves show that effort too."
+        )
+        first = [self._importance_chart()] if self.held_out is None else []
+        return Section("What the presences prefer", text, first + charts) if charts else None
+
+
+def _index(value: float) -> str:
+    return f"{value:.2f}" if np.isfinite(value) else "none"

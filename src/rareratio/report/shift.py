@@ -1,0 +1,215 @@
+"""The report on a comparison of two samples."""
+
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from rareratio.base.display import Summary, Table, format_value
+from rareratio.base.types import Array
+from rareratio.report import plots
+from rareratio.report.page import Chart, Highlight, Page, Section, details, in_words, percent
+from rareratio.report.plots.shift import SAMPLE_COLOURS
+
+_LEVEL = 0.05
+_BALANCE_ROWS, _COLUMNS_SHOWN = 15, 6
+
+
+@dataclass(frozen=True, eq=False)
+class ShiftReport:
+    """A comparison, rows of its two samples, and the `weights` of those source rows.
+
+    `means` are the outcomes' estimated means in the target, and `rows` any rows asked for.
+    """
+
+    comparison: Any
+    source: pl.DataFrame
+    target: pl.DataFrame
+    weights: Array
+    title: str
+    subject: str
+    means: dict[str, Any] = field(default_factory=dict)
+    rows: Table | None = None
+
+    @cached_property
+    def summary(self) -> Summary:
+        """The comparison's own summary."""
+        return self.comparison.summary()
+
+    @property
+    def means_table(self) -> Table:
+        """Each outcome's mean in the source, and its estimate for the target."""
+        names = {
+            "source mean": "source_mean",
+            "target estimate": "estimate",
+            "low": "low",
+            "high": "high",
+        }
+        columns = {k: [getattr(mean, v) for mean in self.means.values()] for k, v in names.items()}
+        return Table(
+            "Outcomes in the target, with 95% intervals", {"outcome": list(self.means), **columns}
+        )
+
+    @cached_property
+    def _worst(self) -> tuple[float, float]:
+        """The largest distance of a column from the target, before and after."""
+        before, after = (
+            self.comparison.balance[f"distance_{when}"] for when in ("before", "after")
+        )
+        return float(before.max(initial=0)), float(after.max(initial=0))
+
+    @cached_property
+    def _leading(self) -> list[str]:
+        """The columns behind the shift, and then the others by their distance."""
+        balance, drivers = self.comparison.balance, self.comparison.drivers
+        pairs = zip(drivers.columns["column"], drivers.columns["with"], strict=True)
+        by_distance = balance["column"][np.argsort(-balance["distance_before"], kind="stable")]
+        names = [*(name for pair in pairs for name in pair if name), *by_distance.tolist()]
+        return list(dict.fromkeys(names))
+
+    def page(self) -> Page:
+        """The whole report."""
+        shown = ("balance", "drivers", "overlap", "adjustment", "unusual")
+        sections = [
+            self._differences(),
+            self._balance(),
+            self._cost(),
+            details(self.summary, shown),
+        ]
+        if self.means:
+            text = (
+                "These hold if each outcome relates to the columns in the same way in both samples."
+            )
+            sections.insert(0, Section("Estimates for the target", text, tables=[self.means_table]))
+        return Page(self.title, self.subject, self._finding(), self._highlights(), sections)
+
+    def _finding(self) -> list[str]:
+        c, (before, after) = self.comparison, self._worst
+        worth = (
+            f"The {self.summary.facts['source rows']:,} weighted rows are worth about "
+            f"{c.effective_sample_size:,.0f} unweighted ones."
+        )
+        if c.p_value > _LEVEL:
+            found = [
+                f"The samples differ no more than chance would explain (p = {c.p_value:.2g}), so there is no evidence that weights are needed."
+            ]
+        else:
+            n_main = max(1, int((c.drivers["share"] >= 0.1).sum()))
+            moves = in_words([self._move(name) for name in self._leading[: min(n_main, 3)]])
+            found = [
+                f"The target differs from the source ({self._p_in_words}), mostly in {moves}.",
+                f"Weighting the source takes its largest distance from the target, on a scale of 0 "
+                f"to 1, from {before:.2f} to {after:.2f}. {worth}",
+            ]
+        return found + [
+            f"The mean of {name} is {format_value(mean.source_mean)} in the source. For the target "
+            f"it is estimated at {format_value(mean.estimate)} (95% interval "
+            f"{format_value(mean.low)} to {format_value(mean.high)})."
+            for name, mean in list(self.means.items())[:3]
+        ]
+
+    @property
+    def _p_in_words(self) -> str:
+        p_value = self.comparison.p_value
+        return "p \u2264 0.001" if p_value <= 0.001 else f"p = {p_value:.2g}"
+
+    def _move(self, name: str) -> str:
+        """A column, with the way in which it has moved if a mean shows that."""
+        row = next(row for row in self.comparison.balance.to_dict() if row["column"] == name)
+        if row["source"] is None or row["target"] is None or abs(row["smd_before"] or 0) < 0.1:
+            return name
+        if row["level"]:
+            return f"{name} ({row['level']}: {percent(row['target'])} against {percent(row['source'])})"
+        return f"{name} (mean {_rounded(row['target'])} against {_rounded(row['source'])})"
+
+    def _highlights(self) -> list[Highlight]:
+        c, (before, after), facts = self.comparison, self._worst, self.summary.facts
+        return [
+            Highlight(
+                "Yes" if c.p_value <= _LEVEL else "None found", "A real shift?", self._p_in_words
+            ),
+            Highlight(
+                f"{after:.2f}", "Largest distance, weighted", f"without weights: {before:.2f}"
+            ),
+            Highlight(
+                f"{c.effective_sample_size:,.0f}",
+                "Effective sample size",
+                f"from {facts['source rows']:,} rows",
+            ),
+            Highlight(percent(c.uncovered), "Target not covered", "has no match in the source"),
+        ]
+
+    def _differences(self) -> Section:
+        types = self.comparison.estimator.encoder_.types
+        draw = partial(
+            plots.distributions, source=self.source, target=self.target, weights=self.weights
+        )
+        charts = [
+            Chart(
+                f"The distribution of {name}",
+                partial(draw, name, categorical=types.get(name) == "category"),
+                small=True,
+            )
+            for name in self._leading[:_COLUMNS_SHOWN]
+        ]
+        text = "Where the weights work, the weighted source follows the target."
+        tables = [self.comparison.overlap]
+        return Section(
+            "What differs", text, charts, tables, [self.comparison.drivers], SAMPLE_COLOURS
+        )
+
+    def _balance(self) -> Section:
+        count = len(self.comparison.balance)
+        rest = f" These are the worst {_BALANCE_ROWS} of {count:,} columns." * (
+            count > _BALANCE_ROWS
+        )
+        draw = partial(plots.balance, self.comparison, most=_BALANCE_ROWS)
+        charts = [
+            Chart(
+                "Whole distributions",
+                partial(draw, "distance"),
+                f"0 is identical, and 1 is no overlap.{rest}",
+                min(count, _BALANCE_ROWS),
+            ),
+            Chart(
+                "Means",
+                partial(draw, "smd"),
+                "Below 0.1 usually counts as balanced.",
+                min(count, _BALANCE_ROWS),
+            ),
+        ]
+        text = (
+            "Each row's weight comes from a model that was fitted without that row, so this is "
+            "balance on held-out rows, beside no weights at all."
+        )
+        return Section("How well the weights work", text, charts, details=[self.comparison.balance])
+
+    def _cost(self) -> Section:
+        c = self.comparison
+        caption = "If most of the weight lies far to the right of most rows, a few rows decide."
+        charts = [Chart("The weights", partial(plots.weights, self.weights), caption)]
+        types = c.estimator.encoder_.types
+        numeric = [
+            n
+            for n in self._leading
+            if types.get(n) == "number" and self.source.get_column(n).n_unique() > 10
+        ]
+        if len(numeric) > 1 and c.p_value <= _LEVEL:
+            both = pl.concat(
+                [part.select(numeric[:2]).cast(pl.Float64) for part in (self.source, self.target)]
+            )
+            draw = partial(plots.ratio_contours, c.estimator, both, *numeric[:2])
+            charts.append(
+                Chart(
+                    "Which rows gain weight", draw, "The other columns are held at typical values."
+                )
+            )
+        text = "Uneven weights make every weighted result noisier. The effective sample size measures that."
+        tables = [self.summary.tables.get("adjustment"), self.rows]
+        return Section("What the weights cost", text, charts, [t for t in tables if t is not None])
+
+
+def _rounded(value: float) -> str:
+    return format_value(value if abs(value) >= 100 else float(f"{value:.3g}"))
