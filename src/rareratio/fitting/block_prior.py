@@ -2,7 +2,7 @@
 
 A block is zero, or Gaussian with a variance from a slab. The share of non-zero blocks and the
 size of the slab are unknown for each kind, and are averaged out on a grid. A ridge weight then
-stands in for each block's posterior, as in expectation propagation (Minka 2001).
+stands in for each block's posterior, as in expectation propagation.
 """
 
 from collections.abc import Mapping, Sequence

@@ -1,0 +1,1 @@
+"""The members of `DensityRatio`, and how they are calibrated and combined."""

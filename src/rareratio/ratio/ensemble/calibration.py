@@ -1,0 +1,115 @@
+"""A monotone correction of a log ratio, learnt from held-out rows.
+
+The model is ``saturate(shift + slope * score, floor, ceiling)``. Few rows say little about the
+bounds, so the result is the posterior mean: the prior on the bounds is cut into cells, and each
+cell gets a Laplace approximation.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rareratio.base.types import Array
+from rareratio.numerics.rows import Block
+from rareratio.ratio.ensemble.bounds import UNBOUNDED, saturate
+
+#: The centre, width and prior probability of each cell, for the distance of a log bound from 0.
+_CELLS = np.array(
+    [
+        (0.35, 0.15, 0.07),
+        (0.8, 0.25, 0.12),
+        (1.45, 0.35, 0.14),
+        (2.2, 0.4, 0.14),
+        (3.1, 0.5, 0.13),
+        (4.4, 0.7, 0.10),
+        (UNBOUNDED, 1.0, 0.30),
+    ]
+)
+_BINS, _KNOTS, _STEPS = 40, 96, 9
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """A rising curve through `values` at `knots`, flat beyond them, and its likeliest bounds."""
+
+    knots: Array
+    values: Array
+    floor: float = -UNBOUNDED
+    ceiling: float = UNBOUNDED
+
+    def __call__(self, score: Array) -> Array:
+        return np.interp(score, self.knots, self.values)
+
+    @staticmethod
+    def of_bounds(score: Array, floor: float, ceiling: float) -> "Calibration":
+        """The curve of a score that was fitted under these bounds."""
+        knots = np.linspace(score.min(), score.max(), _KNOTS)
+        return Calibration(knots, np.log(saturate(knots, floor, ceiling)[0]), floor, ceiling)
+
+    @staticmethod
+    def fit(score: Array, sample: Block) -> "Calibration":
+        """From the held-out `score` of each row of the sample."""
+        knots = np.linspace(score.min(), score.max(), _KNOTS)
+        cells, belief = _posterior(*_binned(score, sample))
+        shift, log_slope, floor, ceiling = cells.T[:, :, None]
+        curves = np.log(saturate(shift + np.exp(log_slope) * knots, floor, ceiling)[0])
+        bounds = (_likely_bound(side * cells[:, k], belief) * side for k, side in ((2, -1), (3, 1)))
+        return Calibration(knots, np.maximum.accumulate(belief @ curves), *bounds)
+
+
+def _likely_bound(distance: Array, belief: Array) -> float:
+    """The median over the cells."""
+    order = np.argsort(distance)
+    return float(distance[order][np.searchsorted(np.cumsum(belief[order]), 0.5)])
+
+
+def _binned(score: Array, sample: Block) -> tuple[Array, Array, Array]:
+    """The mean score, target weight and total weight in bins that are narrow and not too full."""
+    ordered = np.sort(score)
+    quantiles = ordered[np.arange(1, _BINS) * len(score) // _BINS]
+    edges = np.unique(np.append(quantiles, np.linspace(ordered[0], ordered[-1], _BINS)))
+    bins, weights = np.searchsorted(edges, score), sample.weights
+    total = np.bincount(bins, weights)
+    used = total > 0
+    mean = np.bincount(bins, weights * score)[used] / total[used]
+    return mean, np.bincount(bins, weights * sample.event)[used], total[used]
+
+
+def _prior() -> tuple[Array, Array, Array]:
+    """For each cell: the mean and precision of its four parameters, and its log probability."""
+    low, high = (_CELLS[index.ravel()] for index in np.indices((len(_CELLS),) * 2))
+    below, above = 1 - np.exp(-low[:, 0]), 1 - np.exp(-high[:, 0])
+    # A score near 0 is left as it is, whatever the bounds.
+    slope = (below + above - below * above) / (below * above)
+    mean = np.column_stack([np.log(below / above), np.log(slope), -low[:, 0], high[:, 0]])
+    slope_width = np.where(np.minimum(low, high)[:, 0] < UNBOUNDED, 0.5, 0.2)
+    widths = np.column_stack([np.full(len(mean), 2.0), slope_width, low[:, 1], high[:, 1]])
+    return mean, widths**-2.0, np.log(low[:, 2] * high[:, 2])
+
+
+_PRIOR = _prior()
+
+
+def _posterior(score: Array, target: Array, total: Array) -> tuple[Array, Array]:
+    """The mode within each cell, by Fisher scoring in all cells at once, and its probability."""
+    mean, precision, log_prior = _PRIOR
+    prior_odds, cells = target.sum() / (total - target).sum(), mean.copy()
+    for step in range(_STEPS + 1):
+        shift, log_slope, floor, ceiling = cells.T[:, :, None]
+        stretched = np.exp(log_slope) * score
+        ratio, at_floor, at_ceiling = saturate(shift + stretched, floor, ceiling)
+        odds, between = ratio * prior_odds, 1 - at_floor - at_ceiling
+        chance = odds / (1 + odds)
+        slopes = np.stack([between, between * stretched, at_floor, at_ceiling], axis=1)
+        information = (slopes * (total * chance / (1 + odds))[:, None]) @ slopes.transpose(0, 2, 1)
+        information += precision[:, None] * np.eye(4)
+        if step == _STEPS:
+            break
+        pull = slopes @ (target - total * chance)[:, :, None]
+        move = np.linalg.solve(information, pull - (precision * (cells - mean))[:, :, None])[..., 0]
+        cells += move / np.maximum(1, 1.5 * np.abs(move).max(axis=1, keepdims=True))
+    fit = np.log(odds) @ target - np.log1p(odds) @ total
+    cost = (precision * (cells - mean) ** 2 - np.log(precision)).sum(axis=1)
+    belief = log_prior + fit - (cost + np.linalg.slogdet(information)[1]) / 2
+    belief = np.exp(belief - belief.max())
+    return cells, belief / belief.sum()

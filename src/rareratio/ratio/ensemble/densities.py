@@ -1,0 +1,167 @@
+"""A ratio of two parametric densities in the few continuous columns that moved.
+
+Where a Gaussian, a Student or a Gaussian mixture fits each sample, this uses the rows better than
+any classifier can.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import gammaln
+
+from rareratio.base.types import Array, Indices
+from rareratio.features.standard import StandardColumns
+from rareratio.features.warps import Warp
+from rareratio.numerics.rows import Block
+
+_GAUSSIAN, _TAILS = 1e4, (12.0, 7.0, 4.5, 3.0, 2.0)
+_MOST_COLUMNS, _MOST_COMPONENTS, _SEARCH_ROWS = 8, 6, 1_500
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """Student components with `freedom` degrees of freedom. Points are the columns of `x`."""
+
+    shares: Array
+    means: Array
+    whiteners: Array
+    freedom: float
+
+    def components(self, x: Array) -> tuple[Array, Array]:
+        """The log density of each component times its share, and the squared distances."""
+        width, freedom = len(x), self.freedom
+        whitened = self.whiteners @ (x - self.means[:, :, None])
+        distances = np.einsum("kdn,kdn->kn", whitened, whitened)
+        level = np.log(self.shares) + np.log(self.whiteners.diagonal(0, 1, 2)).sum(axis=1)
+        level += gammaln((freedom + width) / 2) - gammaln(freedom / 2) - width / 2 * np.log(freedom)
+        return level[:, None] - (freedom + width) / 2 * np.log1p(distances / freedom), distances
+
+    def log_density(self, x: Array) -> Array:
+        """Up to a constant that depends on the dimension alone."""
+        return _log_sum(self.components(x)[0])
+
+
+def _log_sum(logs: Array) -> Array:
+    top = logs.max(axis=0)
+    return top + np.log(np.exp(logs - top).sum(axis=0))
+
+
+@dataclass(frozen=True, eq=False)
+class Densities:
+    """The target's and the source's density in some standard columns."""
+
+    columns: Indices
+    standard: StandardColumns
+    target: Mixture
+    source: Mixture
+
+    def score(self, x: Array) -> Array:
+        z = self.standard(x[:, self.columns]).T
+        return self.target.log_density(z) - self.source.log_density(z)
+
+
+def fit_densities(
+    sample: Block, standard: StandardColumns, relevance: Array
+) -> tuple[Densities, Array] | None:
+    """The densities and each row's held-out log ratio, if continuous columns hold the shift."""
+    columns = _continuous_shifted(sample.x, relevance)
+    if columns is None or np.bincount(sample.event).min() < 10 * len(columns):
+        return None
+    standard = _elliptical(sample.x[:, columns], standard, columns)
+    z = standard(sample.x[:, columns]).T
+    held_out, mixtures = np.zeros(len(sample)), []
+    for side, sign in ((sample.event, 1), (~sample.event, -1)):
+        x, weights = np.ascontiguousarray(z[:, side]), sample.weights[side]
+        mixtures.append(_best_mixture(x, weights))
+        held_out += sign * mixtures[-1].log_density(z)
+        held_out[side] -= sign * _optimism(mixtures[-1], x, weights)
+    return Densities(columns, standard, *mixtures), held_out
+
+
+def _continuous_shifted(x: Array, relevance: Array) -> Indices | None:
+    order = np.argsort(-relevance, kind="stable")[:_MOST_COLUMNS]
+    rows = x[:: 1 + len(x) // 2_000]
+    columns = [
+        j
+        for j in order
+        if relevance[j] > 0.1 * relevance.max()
+        and np.unique(rows[:, j], return_counts=True)[1].max() <= 0.03 * len(rows)
+    ]
+    if not columns or (relevance[columns] ** 2).sum() < 0.8 * (relevance**2).sum():
+        return None
+    return np.sort(columns)
+
+
+def _elliptical(x: Array, standard: StandardColumns, columns: Indices) -> StandardColumns:
+    """Keep logs, which remove skew. Heavy tails are for the Student to model."""
+    warps = tuple(standard.warps[j] if standard.warps[j].kind == "log" else Warp() for j in columns)
+    ones = np.ones(len(columns))
+    plain = StandardColumns(warps, x.min(axis=0), x.max(axis=0), 0 * ones, ones)
+    low, centre, high = np.quantile(plain(x), [0.16, 0.5, 0.84], axis=0)
+    return replace(plain, centre=centre, scale=(high - low) / 2)
+
+
+def _best_mixture(x: Array, weights: Array) -> Mixture:
+    """The best of one Student and of Gaussian mixtures, chosen on some rows and fitted on all."""
+    rows = slice(None, None, 1 + x.shape[1] // _SEARCH_ROWS)
+    some, weight = np.ascontiguousarray(x[:, rows]), weights[rows]
+    best, merit = _climb(some, weight, np.ones((1, len(weight))), _GAUSSIAN, 1)
+    grown, grown_merit, cost = best, merit, 2.0 + len(x) * (len(x) + 3)
+    for freedom in _TAILS:
+        student, fit = _climb(some, weight, np.ones((1, len(weight))), freedom, 5)
+        if fit - 2 <= merit:
+            break
+        best, merit = student, fit - 2
+    for extra in range(1, _MOST_COMPONENTS):
+        grown, fit = _climb(some, weight, _split(grown, some), _GAUSSIAN, 15)
+        if fit - extra * cost <= grown_merit:
+            break
+        grown_merit = fit - extra * cost
+        if grown_merit > merit:
+            best, merit = grown, grown_merit
+    logs = best.components(x)[0]
+    steps = 1 if len(best.shares) == 1 and best.freedom == _GAUSSIAN else 8
+    return _climb(x, weights, np.exp(logs - _log_sum(logs)), best.freedom, steps)[0]
+
+
+def _split(mixture: Mixture, x: Array) -> Array:
+    """Memberships with the bulkiest component cut across its longest axis."""
+    logs = mixture.components(x)[0]
+    membership = np.exp(logs - _log_sum(logs))
+    _, shrinkage, axes = np.linalg.svd(mixture.whiteners)
+    k = int(np.argmax(mixture.shares / shrinkage[:, -1] ** 2))
+    beyond = membership[k] * (axes[k, -1] @ (x - mixture.means[k][:, None]) > 0)
+    membership[k] -= beyond
+    return np.vstack([membership, beyond])
+
+
+def _climb(
+    x: Array, weights: Array, membership: Array, freedom: float, steps: int
+) -> tuple[Mixture, float]:
+    """Steps of EM, and the log-likelihood. A weak prior keeps every covariance regular."""
+    trust, prior = np.ones_like(membership), 0.5 * np.eye(len(x))
+    for _ in range(steps):
+        mass = membership * weights
+        pull = mass * trust
+        total = pull.sum(axis=1) + 1e-9
+        means = pull @ x.T / total[:, None]
+        centred = x - means[:, :, None]
+        scatter = (centred * pull[:, None]) @ centred.transpose(0, 2, 1) + prior
+        whiteners = np.linalg.inv(np.linalg.cholesky(scatter / (total[:, None, None] + 1)))
+        counts = mass.sum(axis=1) + 1
+        mixture = Mixture(counts / counts.sum(), means, whiteners, freedom)
+        logs, distances = mixture.components(x)
+        density = _log_sum(logs)
+        membership, trust = np.exp(logs - density), (freedom + len(x)) / (freedom + distances)
+    return mixture, float(weights @ density)
+
+
+def _optimism(mixture: Mixture, x: Array, weights: Array) -> Array:
+    """How much each row raised its own log density, to first order."""
+    logs, distances = mixture.components(x)
+    membership = np.exp(logs - _log_sum(logs))
+    trust = (mixture.freedom + len(x)) / (mixture.freedom + distances)
+    felt = trust * distances
+    influence = trust * felt + (felt**2 - 2 * felt + len(x)) / 2 + 1
+    counts = membership @ weights + 2
+    return np.minimum(weights * (membership**2 * influence / counts[:, None]).sum(axis=0), 3.0)

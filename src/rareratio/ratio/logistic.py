@@ -1,0 +1,164 @@
+"""A density ratio from logistic regression of target rows against source rows."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from rareratio.base.checks import check_choice, check_count, check_number
+from rareratio.base.display import Summary, Table
+from rareratio.base.errors import warn
+from rareratio.base.types import Array, Matrix
+from rareratio.features.bases import BASES, Basis
+from rareratio.features.encoder import Term
+from rareratio.features.moments import Moments
+from rareratio.fitting.evidence import RidgeFit, fit_evidence
+from rareratio.numerics.losses import TwoSampleLogistic
+from rareratio.numerics.rows import Block, MemoryRows, Rows
+from rareratio.ratio.base import BaseRatio, Samples
+from rareratio.ratio.smooth import add_kernel, log_prior_odds, observations, tuning_sample
+
+
+class LogisticRatio(BaseRatio):
+    """The log ratio as a linear combination of basis terms, fitted by the logistic loss.
+
+    Use it when you want one readable model. The loss is
+    ``mean(log(1 + W / r))`` over the target plus ``W mean(log(1 + r / W))`` over the source, and
+    the true ratio minimises it for every ``W``, with no correction for the samples' sizes.
+
+    Parameters
+    ----------
+    basis
+        ``"linear"`` is an exponential tilt, and ``"quadratic"`` adds squares and products, which
+        is exact for two Gaussians. ``"spline"`` warps skewed columns and adds curves in each;
+        ``"kernel"`` adds Gaussian bumps in all relevant columns at once. The last two are flat
+        beyond the training range.
+    alpha
+        ``"auto"`` learns a ridge weight for each block of terms from the marginal likelihood, and
+        drops the blocks that do not matter. It reads weights as repeats if they are small whole
+        numbers or the counts of a frequency table, and otherwise as sampling weights. A number is
+        one ridge weight for all standardised terms, on the mean loss; 0 is no penalty.
+    source_mass
+        ``W``. By default it is the source's size over the target's, so every row counts once.
+        1 gives the balanced loss, and a large value the Poisson-process fit.
+    normalize
+        Scale the ratio to a mean of 1 over the source.
+    categorical
+        Columns of integer codes to treat as categories.
+    target_label
+        The value of ``y`` that marks the target, if it is not the larger number.
+    random_state
+        Seeds the kernel's points, and the rows that tune a long table.
+
+    Attributes
+    ----------
+    coef_, intercept_
+        The straight part of the log ratio, per unit of each of `term_names_`. With the linear
+        basis that is all of it.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> target, source = rng.normal([1, 0], size=(2000, 2)), rng.normal(size=(4000, 2))
+    >>> ratio = LogisticRatio("linear").fit_samples(target=target, source=source)
+    >>> abs(ratio.coef_).round(1)
+    array([1., 0.])
+    """
+
+    _fits_on_dask = True
+
+    def __init__(
+        self,
+        basis: str = "spline",
+        *,
+        alpha: float | str = "auto",
+        source_mass: float | None = None,
+        normalize: bool = True,
+        categorical: Any = None,
+        target_label: Any = None,
+        random_state: int = 0,
+    ) -> None:
+        self.basis = basis
+        self.alpha = alpha
+        self.source_mass = source_mass
+        self.normalize = normalize
+        self.categorical = categorical
+        self.target_label = target_label
+        self.random_state = random_state
+
+    def _fit(self, samples: Samples) -> None:
+        check_choice("basis", self.basis, BASES)
+        check_count("random_state", self.random_state, 0)
+        if self.source_mass is not None:
+            check_number("source_mass", self.source_mass, 0, strict=True)
+        tuned = isinstance(self.alpha, str) and check_choice("alpha", self.alpha, ["auto"])
+        rows = observations(samples.rows, small_counts=True) if tuned else samples.rows
+        sample = tuning_sample(rows, len(samples.terms), self.random_state)
+        self.model_ = (self._tuned if tuned else self._fixed)(rows, sample, samples.terms)
+        self.effects_ = self.model_.basis.effects(sample, self.model_.coef[1:])
+
+    def _loss(self, rows: Rows | Block) -> TwoSampleLogistic:
+        odds = log_prior_odds(rows)
+        if self.source_mass is None:
+            return TwoSampleLogistic(odds)
+        return TwoSampleLogistic(-np.log(self.source_mass), self.source_mass * np.exp(odds))
+
+    def _tuned(self, rows: Rows, sample: Block, terms: Sequence[Term]) -> RidgeFit:
+        loss = self._loss(sample)
+        fit = fit_evidence(Basis.fit(self.basis, sample, terms), sample, loss).fit
+        if self.basis == "kernel":
+            fit = add_kernel(fit, sample, loss, self.random_state).fit
+        return fit if len(sample) == len(rows) else fit.refit(rows, self._loss(rows), 0.05)
+
+    def _fixed(self, rows: Rows, sample: Block, terms: Sequence[Term]) -> RidgeFit:
+        strength = check_number("alpha", self.alpha, 0) * rows.totals.weight.sum()
+        basis = Basis.fit(self.basis, sample, terms)
+        if self.basis == "kernel":
+            basis = basis.with_bumps(sample, seed=self.random_state)
+        variances = Moments.of(MemoryRows(sample).map(basis.expand)).sd ** 2
+        ridge = strength * np.array([variances[span].sum() for span in basis.spans])
+        fit = RidgeFit(basis, np.zeros(1 + basis.n_terms), ridge).refit(rows, self._loss(rows))
+        scores = fit.score(sample.x)
+        if not strength and scores[sample.event].min() > scores[~sample.event].max():
+            message = "The basis separates the samples, so alpha=0 has no optimum; use 'auto'."
+            self.warnings_ += (warn(message),)
+        return fit
+
+    def _log_ratio(self, x: Matrix) -> Array:
+        return self.model_.score(x)
+
+    @property
+    def term_names_(self) -> list[str]:
+        pairs = zip(self.model_.basis.standard.warps, self.encoder_.terms, strict=True)
+        return [warp.name(term.name) for warp, term in pairs]
+
+    @property
+    def coef_(self) -> Array:
+        basis = self.model_.basis
+        slopes = np.zeros(len(basis.standard.scale))
+        for block, span in zip(basis.blocks, basis.spans, strict=True):
+            if block.kind == "linear":
+                slopes[block.columns] = self.model_.coef[1 + span.start]
+        return slopes / basis.standard.scale
+
+    @property
+    def intercept_(self) -> float:
+        level = self.model_.coef[0] + self.log_scale_
+        return float(level - self.coef_ @ self.model_.basis.standard.centre)
+
+    def _details(self) -> Summary:
+        basis, slopes = self.model_.basis, self.coef_
+        names = basis.block_names([term.name for term in self.encoder_.terms])
+        order = np.argsort(-self.effects_, kind="stable")
+        blocks = [basis.blocks[k] for k in order]
+        table = {
+            "term": [names[k] for k in order],
+            "effect": self.effects_[order],
+            "slope": [slopes[b.columns] if b.kind == "linear" else None for b in blocks],
+        }
+        return Summary(
+            "Density ratio, target over source: logistic model",
+            {"basis": self.basis, "alpha": self.alpha},
+            {"terms": Table("Terms", table)},
+            notes=("A term's effect is the standard deviation of its part of the log ratio.",),
+        )
