@@ -1,0 +1,265 @@
+"""What moved between two samples, how to weight for it, and whether to trust the weights."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from rareratio.base.checks import check_number, check_row_values, check_seed
+from rareratio.base.display import Summary, Table
+from rareratio.base.errors import warn
+from rareratio.base.types import TableLike
+from rareratio.features.columns import column_positions
+from rareratio.ratio.base import BaseRatio
+from rareratio.shift.balance import Margins
+from rareratio.shift.diagnosis import Diagnosis
+from rareratio.shift.held_out import fit_held_out, ratio_estimator
+from rareratio.shift.means import TargetMean, target_mean
+from rareratio.shift.pair import Pair, PerRow
+from rareratio.shift.weights import Weights, tilted
+
+_LIMIT = (
+    "Weights correct a shift in these columns only. If an outcome's relation to the columns has "
+    "changed too, no weighting can show or mend that."
+)
+
+
+def compare(
+    *,
+    source: TableLike,
+    target: TableLike,
+    estimator: BaseRatio | None = None,
+    categorical: Any = None,
+    random_state: Any = 0,
+) -> "Comparison":
+    """Compare two samples, and weight the source so that it stands for the target.
+
+    Parameters
+    ----------
+    source
+        The rows that you have, such as training data: an array or a frame, in memory or in Dask.
+        Leave out any outcome whose target mean you want.
+    target
+        The rows that you care about. Frames are matched by name, and extra columns are ignored.
+    estimator
+        A ratio estimator, which is copied and cross-fitted. None is `DensityRatio`.
+    categorical
+        Columns of integer codes to treat as categories.
+    random_state
+        The seed of the folds, the samples and the test.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> source, target = rng.normal(0, 1, (2000, 2)), rng.normal([0.5, 0], 1, (2000, 2))
+    >>> c = compare(source=source, target=target)
+    >>> c.p_value, c.drivers["column"].tolist()
+    (0.001, ['x0'])
+    >>> round(c.mean(source[:, 0]).estimate, 1)
+    0.5
+    """
+    seed = check_seed(random_state)
+    estimator = ratio_estimator(estimator, "estimator", categorical, seed)
+    pair = Pair.of(source=source, target=target, categorical=estimator.categorical, seed=seed)
+    held_out = fit_held_out(estimator, source=source, target=target, seed=seed)
+    diagnosis = Diagnosis(pair.scored(source=held_out.source, target=held_out.target))
+    comparison = Comparison(estimator, diagnosis, diagnosis.weights)
+    for message in comparison._doubts:
+        warn(message)
+    return comparison
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison:
+    """The result of `compare`. Print it for the whole picture.
+
+    `clip`, `flatten`, `relative`, `trim` and `match_means` each return a new comparison with other
+    weights, whose summary shows the balance that they cost.
+
+    Attributes
+    ----------
+    estimator
+        The ratio estimator, fitted to all rows. It predicts the ratio for new rows, unadjusted.
+    """
+
+    estimator: BaseRatio
+    _diagnosis: Diagnosis
+    _weights: Weights
+    _adjustments: tuple[str, ...] = ()
+
+    @property
+    def weights(self) -> PerRow:
+        """A cross-fitted weight for each source row, in order. They average 1."""
+        return self._weights.values
+
+    @property
+    def effective_sample_size(self) -> float:
+        """How many equally weighted rows the source is worth: ``sum(w)**2 / sum(w**2)``."""
+        return float(self._weights.effective_size)
+
+    @property
+    def p_value(self) -> float:
+        """From a permutation test that both samples have one law. It is at least 0.001."""
+        return self._diagnosis.p_value
+
+    @property
+    def uncovered(self) -> float:
+        """The share of the target that lies where the source has next to no rows."""
+        return self._diagnosis.overlap.uncovered
+
+    @property
+    def overlap(self) -> Table:
+        """The ranges and levels that make up the uncovered share."""
+        return self._diagnosis.overlap.table
+
+    @cached_property
+    def balance(self) -> Table:
+        """Each column's means, standardised mean difference and distance, before and after."""
+        return self._diagnosis.yardstick.table(self._margins, self.effective_sample_size)
+
+    @property
+    def drivers(self) -> Table:
+        """The columns and pairs behind the shift, by the spread they give the log ratio."""
+        return self._diagnosis.drivers
+
+    @property
+    def divergences(self) -> Table:
+        """KL, Pearson (chi-squared) and total variation, with 95% intervals."""
+        return self._diagnosis.divergences
+
+    @property
+    def unusual(self) -> Table:
+        """The target rows that are least like the source, by position."""
+        return self._diagnosis.unusual
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """Every reason found to distrust the weights."""
+        return (*self._diagnosis.pair.encoder.warnings, *self._doubts)
+
+    def mean(
+        self, values: Any, *, doubly_robust: bool = True, confidence: float = 0.95
+    ) -> TargetMean:
+        """The target's mean of something measured on the source, such as an outcome or a loss.
+
+        This assumes that the values relate to the columns in the same way in both samples.
+
+        Parameters
+        ----------
+        values
+            One number for each source row.
+        doubly_robust
+            Correct the weighted mean with a model of the values, so that it is right if either
+            the weights or the model is. False gives the plain weighted mean, with an interval
+            that is wider by that correction.
+        confidence
+            The level of the interval, which allows for the noise of both samples.
+        """
+        confidence = check_number("confidence", confidence, 0, 1, strict=True)
+        pair = self._diagnosis.pair
+        values = check_row_values("values", values, len(pair.source))
+        return target_mean(pair, self._weights, values, confidence, doubly_robust=doubly_robust)
+
+    def clip(self, at: float) -> "Comparison":
+        """Cap the weights at this multiple of their mean, and scale them to average 1 again."""
+        at = check_number("at", at, 0, strict=True)
+        return self._adjusted(self._weights.clipped(at), f"clip({at:g})")
+
+    def flatten(self, exponent: float) -> "Comparison":
+        """Raise the weights to a power from 0, which makes them equal, to 1 (Shimodaira 2000)."""
+        exponent = check_number("exponent", exponent, 0, 1)
+        return self._adjusted(self._weights.flattened(exponent), f"flatten({exponent:g})")
+
+    def relative(self, alpha: float) -> "Comparison":
+        """The relative ratio ``r / (alpha r + 1 - alpha)``, which never exceeds 1 / alpha."""
+        alpha = check_number("alpha", alpha, 0, 1, strict=True)
+        return self._adjusted(self._weights.relative(alpha), f"relative({alpha:g})")
+
+    def trim(self, effective_sample_size: float) -> "Comparison":
+        """Clip the weights just enough to reach this effective sample size."""
+        most = len(self._diagnosis.pair.source)
+        size = check_number("effective_sample_size", effective_sample_size, 1, most)
+        return self._adjusted(self._weights.trimmed(size), f"trim({size:.0f})")
+
+    def match_means(self, columns: Any = None) -> "Comparison":
+        """Tilt the weights so that these columns (None: all) have exactly the target's means.
+
+        For a category that is the share of every level.
+        """
+        pair = self._diagnosis.pair
+        names = pair.encoder.names
+        if columns is not None:
+            names = tuple(names[j] for j in column_positions(columns, names, "columns"))
+        positions = [j for j, term in enumerate(pair.terms) if term.column in names]
+        label = f"match_means({'' if columns is None else ', '.join(names)})"
+        return self._adjusted(tilted(pair, self._weights, positions), label)
+
+    def tradeoffs(self) -> Table:
+        """The effective sample size that some usual adjustments gain, and the balance they cost."""
+        size, rows = self.effective_sample_size, len(self._diagnosis.pair.source)
+        options = [
+            *(self.clip(at) for at in (20, 10, 5) if at < self._weights.largest),
+            *(self.relative(alpha) for alpha in (0.05, 0.2)),
+            *(self.trim(round(k * size)) for k in (1.5, 3) if k * size < rows),
+            *(self.flatten(exponent) for exponent in (0.75, 0.5, 0)),
+        ]
+        return _costs([self, *options])
+
+    def summary(self) -> Summary:
+        """The main figures and tables. It holds no row of either sample."""
+        pair = self._diagnosis.pair
+        facts = {
+            "source rows": len(pair.source),
+            "target rows": len(pair.target),
+            "estimator": type(self.estimator).__name__,
+            "p-value of no shift": self.p_value,
+            "effective sample size": self.effective_sample_size,
+            "largest weight": self._weights.largest,
+            "uncovered share of the target": self.uncovered,
+        }
+        tables = {"balance": self.balance}
+        if self._adjustments:
+            unadjusted = Comparison(self.estimator, self._diagnosis, self._diagnosis.weights)
+            tables["adjustment"] = _costs([unadjusted, self])
+        tables |= {
+            "drivers": self.drivers,
+            "overlap": self.overlap,
+            "divergences": self.divergences,
+        }
+        tables |= {"unusual": self.unusual, "columns": pair.encoder.describe()}
+        shown = {key: table for key, table in tables.items() if len(table) or key == "balance"}
+        return Summary("Source against target", facts, shown, self.warnings, (_LIMIT,))
+
+    def __repr__(self) -> str:
+        return repr(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+    @cached_property
+    def _margins(self) -> Margins:
+        return self._diagnosis.yardstick.margins(self._weights.rows)
+
+    @cached_property
+    def _doubts(self) -> tuple[str, ...]:
+        return self._diagnosis.doubts(self._weights, self._margins)
+
+    def _adjusted(self, weights: Weights, label: str) -> "Comparison":
+        return Comparison(self.estimator, self._diagnosis, weights, (*self._adjustments, label))
+
+
+def _costs(options: list[Comparison]) -> Table:
+    def worst(name: str) -> list[float]:
+        return [float(np.max(option.balance[name], initial=0.0)) for option in options]
+
+    return Table(
+        "Variance against balance",
+        {
+            "weights": [".".join(option._adjustments) or "as fitted" for option in options],
+            "effective_sample_size": [option.effective_sample_size for option in options],
+            "largest_weight": [option._weights.largest for option in options],
+            "worst_smd": worst("smd_after"),
+            "worst_distance": worst("distance_after"),
+        },
+    )

@@ -1,0 +1,98 @@
+"""What a comparison finds about its two samples, whatever is done to the weights afterwards."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from rareratio.base.checks import listing
+from rareratio.base.display import Table
+from rareratio.shift.balance import Margins, Yardstick
+from rareratio.shift.divergences import divergence_table
+from rareratio.shift.drivers import drivers_table, find_drivers
+from rareratio.shift.overlap import Overlap, find_overlap, unusual_rows
+from rareratio.shift.pair import Pair
+from rareratio.shift.two_sample import permutation_p_value
+from rareratio.shift.weights import Weights
+
+#: Weights have failed a column if they leave this share of its distance, and this much of it.
+_UNIMPROVED, _NOTICEABLE = 0.7, 0.05
+#: An effective sample size is too small below this many rows, if the weights have caused that.
+_FEWEST_EFFECTIVE_ROWS = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Diagnosis:
+    """Each finding is worked out when it is first asked for."""
+
+    pair: Pair
+
+    @cached_property
+    def weights(self) -> Weights:
+        source = self.pair.source
+        peak = source.sample_log_ratio.max()
+        return Weights.of(source, np.exp(np.minimum(source.log_ratio - peak, 300)))
+
+    @cached_property
+    def yardstick(self) -> Yardstick:
+        return Yardstick(self.pair)
+
+    @cached_property
+    def p_value(self) -> float:
+        return permutation_p_value(self.pair)
+
+    @cached_property
+    def _effects(self) -> dict[tuple[str, ...], float]:
+        return find_drivers(self.pair)
+
+    @property
+    def drivers(self) -> Table:
+        return drivers_table(self._effects)
+
+    @cached_property
+    def overlap(self) -> Overlap:
+        return find_overlap(self.pair, lambda: self._effects)
+
+    @cached_property
+    def divergences(self) -> Table:
+        logs = self.pair.target.sample_log_ratio, self.pair.source.sample_log_ratio
+        return divergence_table(*logs, 3 * len(self._effects), bounded=not self.overlap.warning)
+
+    @cached_property
+    def unusual(self) -> Table:
+        return unusual_rows(self.pair)
+
+    def doubts(self, weights: Weights, margins: Margins) -> tuple[str, ...]:
+        """The reasons to distrust these weights."""
+        found = (self.overlap.warning, self._unimproved(weights, margins), _too_few(weights))
+        return tuple(filter(None, found))
+
+    def _unimproved(self, weights: Weights, margins: Margins) -> str | None:
+        stick = self.yardstick
+        before, after = stick.distances(stick.source), stick.distances(margins)
+        # A column that had shifted needs no allowance for the noise that the weights bring.
+        shifted = before > stick.chance_distances(len(self.pair.source))
+        real = np.where(shifted, after > _UNIMPROVED * before.max(initial=0.0), False)
+        real |= (after > stick.chance_distances(weights.effective_size)) & (
+            after > _UNIMPROVED * before
+        )
+        (failed,) = np.nonzero(real & (after > _NOTICEABLE))
+        if not len(failed):
+            return None
+        failed = failed[np.argsort(-after[failed], kind="stable")]
+        names = [self.pair.columns[k][0].name for k in failed]
+        return (
+            f"The weights have not improved the balance of {listing(names)}: the distance from "
+            f"the target goes from {before[failed[0]]:.2f} to {after[failed[0]]:.2f}. Weighted "
+            "results do not stand for the target."
+        )
+
+
+def _too_few(weights: Weights) -> str | None:
+    size, rows = weights.effective_size, len(weights.side)
+    if size >= min(_FEWEST_EFFECTIVE_ROWS, rows / 4):
+        return None
+    return (
+        f"A few rows carry the weight: the effective sample size is {size:.0f}, from {rows:,} "
+        "rows. Weighted results will be noisy; trim() or flatten() trades balance for less noise."
+    )

@@ -1,0 +1,56 @@
+"""The columns and pairs of columns that drive a shift."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from rareratio.base.display import Table
+from rareratio.base.types import Array
+from rareratio.features.bases import Basis
+from rareratio.features.standard import balanced_weights
+from rareratio.fitting.evidence import fit_evidence
+from rareratio.numerics.losses import TwoSampleLogistic
+from rareratio.shift.pair import Pair
+
+_MOST_ROWS, _MOST_CELLS = 6_000, 2_000_000
+#: An effect is listed if it is this many standard errors, and this share of the largest.
+_LEAST_SIGNAL, _LEAST_SHARE = 2.0, 0.05
+
+
+def find_drivers(pair: Pair) -> dict[tuple[str, ...], float]:
+    """The standard deviation of each part of an additive model of the log ratio, largest first.
+
+    The model is sparse and holds all columns at once, so a column that only follows another
+    gets no credit, though its balance is off.
+    """
+    terms = [pair.terms[j] for j in pair.modelled]
+    sample = pair.pooled(min(_MOST_ROWS, _MOST_CELLS // max(len(terms), 1)))
+    n_target = len(sample.event_rows)
+    n_source = len(sample) - n_target
+    if not terms:
+        return {}
+    loss = TwoSampleLogistic(float(np.log(n_target / n_source)))
+    fit = fit_evidence(Basis.fit("spline", sample, terms), sample, loss).fit
+    z, weights = fit.basis.standard(sample.x), balanced_weights(replace(sample, weight=None))
+    parts: dict[tuple[str, ...], Array] = {}
+    for block, span in zip(fit.basis.blocks, fit.basis.spans, strict=True):
+        names = tuple(dict.fromkeys(terms[j].column for j in block.columns))
+        parts[names] = parts.get(names, 0.0) + block.score(z, fit.coef[1:][span])
+    effects = {k: float(np.sqrt(weights @ (v - weights @ v) ** 2)) for k, v in parts.items()}
+    noise = _LEAST_SIGNAL * min(np.sqrt(1 / n_target + 1 / n_source), 0.5)
+    least = max(noise, _LEAST_SHARE * max(effects.values(), default=0.0))
+    ranked = sorted(effects.items(), key=lambda item: -item[1])
+    return {names: effect for names, effect in ranked if effect > least}
+
+
+def drivers_table(drivers: dict[tuple[str, ...], float]) -> Table:
+    effects = np.array(list(drivers.values()))
+    return Table(
+        "What drives the shift",
+        {
+            "column": [names[0] for names in drivers],
+            "with": [names[1] if len(names) > 1 else "" for names in drivers],
+            "effect": effects,
+            "share": (effects**2 / (effects @ effects)).round(4),
+        },
+    )
