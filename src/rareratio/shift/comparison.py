@@ -1,5 +1,6 @@
 """What moved between two samples, how to weight for it, and whether to trust the weights."""
 
+import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,9 +9,11 @@ import numpy as np
 
 from rareratio.base.checks import check_number, check_row_values, check_seed
 from rareratio.base.display import Summary, Table
-from rareratio.base.errors import warn
+from rareratio.base.errors import RareRatioWarning, warn
 from rareratio.base.types import TableLike
 from rareratio.features.columns import column_positions
+from rareratio.features.stacking import Stacked
+from rareratio.numerics.partitions import is_dask
 from rareratio.ratio.base import BaseRatio
 from rareratio.shift.balance import Margins
 from rareratio.shift.diagnosis import Diagnosis
@@ -61,11 +64,14 @@ def compare(
     """
     seed = check_seed(random_state)
     estimator = ratio_estimator(estimator, "estimator", categorical, seed)
-    pair = Pair.of(source=source, target=target, categorical=estimator.categorical, seed=seed)
-    held_out = fit_held_out(estimator, source=source, target=target, seed=seed)
-    diagnosis = Diagnosis(pair.scored(source=held_out.source, target=held_out.target))
+    both = Stacked.of(target=target, source=source)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RareRatioWarning)
+        pair = Pair.of(both, estimator.categorical, seed)
+        at_target, at_source = fit_held_out(estimator, both, seed)
+    diagnosis = Diagnosis(pair.scored(source=at_source, target=at_target))
     comparison = Comparison(estimator, diagnosis, diagnosis.weights)
-    for message in comparison._doubts:
+    for message in comparison.warnings:
         warn(message)
     return comparison
 
@@ -133,10 +139,13 @@ class Comparison:
         """The target rows that are least like the source, by position."""
         return self._diagnosis.unusual
 
-    @property
+    @cached_property
     def warnings(self) -> tuple[str, ...]:
         """Every reason found to distrust the weights."""
-        return (*self._diagnosis.pair.encoder.warnings, *self._doubts)
+        fitted = self.estimator.warnings_
+        if self._diagnosis.overlap.warning:
+            fitted = tuple(message for message in fitted if "do not overlap" not in message)
+        return (*fitted, *self._diagnosis.doubts(self._weights, self._margins))
 
     def mean(
         self, values: Any, *, doubly_robust: bool = True, confidence: float = 0.95
@@ -158,7 +167,8 @@ class Comparison:
         """
         confidence = check_number("confidence", confidence, 0, 1, strict=True)
         pair = self._diagnosis.pair
-        values = check_row_values("values", values, len(pair.source))
+        if not (is_dask(values) and is_dask(pair.source.x)):
+            values = check_row_values("values", values, len(pair.source))
         return target_mean(pair, self._weights, values, confidence, doubly_robust=doubly_robust)
 
     def clip(self, at: float) -> "Comparison":
@@ -240,10 +250,6 @@ class Comparison:
     @cached_property
     def _margins(self) -> Margins:
         return self._diagnosis.yardstick.margins(self._weights.rows)
-
-    @cached_property
-    def _doubts(self) -> tuple[str, ...]:
-        return self._diagnosis.doubts(self._weights, self._margins)
 
     def _adjusted(self, weights: Weights, label: str) -> "Comparison":
         return Comparison(self.estimator, self._diagnosis, weights, (*self._adjustments, label))

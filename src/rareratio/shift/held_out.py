@@ -1,32 +1,20 @@
 """Log ratios for the training rows that do not come from a fit to those same rows."""
 
 import warnings
-from dataclasses import dataclass
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.base import clone
 
 from rareratio.base.errors import InputError, RareRatioWarning
-from rareratio.base.types import Array, Indices, TableLike
-from rareratio.features.columns import Source
-from rareratio.features.stacking import concatenate, row_count
+from rareratio.base.types import Array
+from rareratio.features.stacking import Stacked
+from rareratio.numerics.partitions import is_dask
 from rareratio.ratio.automatic import DensityRatio
 from rareratio.ratio.base import BaseRatio
 from rareratio.shift.pair import PerRow
 
 _FOLDS = 5
-_MOST_CHECKED_ROWS = 5_000
-
-
-@dataclass(frozen=True, eq=False)
-class HeldOut:
-    """A fitted estimator, and the held-out log ratios of each sample's rows."""
-
-    estimator: BaseRatio
-    source: PerRow
-    target: PerRow
 
 
 def ratio_estimator(given: Any, argument: str, categorical: Any, seed: int) -> BaseRatio:
@@ -40,35 +28,34 @@ def ratio_estimator(given: Any, argument: str, categorical: Any, seed: int) -> B
     return estimator if categorical is None else estimator.set_params(categorical=categorical)
 
 
-def fit_held_out(estimator: Any, *, source: TableLike, target: TableLike, seed: int) -> HeldOut:
-    """Fit `estimator` to all rows, and copies of it to all but each fold."""
-    if hasattr(estimator, "fit_held_out"):
-        at_target, at_source = estimator.fit_held_out(target=target, source=source)
-        return HeldOut(estimator, at_source, at_target)
+def fit_held_out(estimator: BaseRatio, both: Stacked, seed: int) -> tuple[PerRow, PerRow]:
+    """Fit `estimator`, and return held-out log ratios for the target and the source.
+
+    Dask tables are not cross-fitted: they are long enough for a row's own influence not to count.
+    """
+    target, source = both.tables
+    if isinstance(estimator, DensityRatio) and not both.is_lazy:
+        return estimator.fit_held_out(target=target, source=source)
     estimator.fit_samples(target=target, source=source)
-    table, n_target = concatenate(target=target, source=source), row_count(target)
+    if both.is_lazy or min(head.shape[0] for head in both.heads) < _FOLDS:
+        logs = map(estimator.predict_log_ratio, both.tables)
+        # Every later pass needs them, so the workers keep this one number for each row.
+        at_target, at_source = (part.persist() if is_dask(part) else part for part in logs)
+        return at_target, at_source
     with warnings.catch_warnings():
         # The fit to all rows has given every warning that applies to the whole.
         warnings.simplefilter("ignore", RareRatioWarning)
-        logs = _cross_fitted(estimator, table, n_target, seed)
-    return HeldOut(estimator, logs[n_target:], logs[:n_target])
+        return _cross_fitted(estimator, both, seed)
 
 
-def _cross_fitted(estimator: BaseRatio, table: TableLike, n_target: int, seed: int) -> Array:
-    n_rows, rng = row_count(table), np.random.default_rng(seed)
-    if min(n_target, n_rows - n_target) < _FOLDS:
-        return estimator.predict_log_ratio(table)
-    folds = np.concatenate([rng.permutation(n) % _FOLDS for n in (n_target, n_rows - n_target)])
-    logs = np.empty(n_rows)
+def _cross_fitted(estimator: BaseRatio, both: Stacked, seed: int) -> tuple[Array, Array]:
+    rng = np.random.default_rng(seed)
+    sides = [(head, rng.permutation(head.shape[0]) % _FOLDS) for head in both.heads]
+    logs = np.empty(both.heads[0].shape[0]), np.empty(both.heads[1].shape[0])
     for fold in range(_FOLDS):
-        held, kept = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
-        target, source = (
-            take_rows(table, kept[side]) for side in (kept < n_target, kept >= n_target)
-        )
+        target, source = (head.rows(np.flatnonzero(folds != fold)).native for head, folds in sides)
         copy = clone(estimator).fit_samples(target=target, source=source)
-        logs[held] = copy.predict_log_ratio(take_rows(table, held))
+        for (head, folds), found in zip(sides, logs, strict=True):
+            held = np.flatnonzero(folds == fold)
+            found[held] = copy.predict_log_ratio(head.rows(held).native)
     return logs
-
-
-def take_rows(table: TableLike, rows: Indices) -> TableLike:
-    return nw.to_native(Source.of(table).table[rows], pass_through=True)

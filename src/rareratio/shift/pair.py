@@ -6,22 +6,19 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from rareratio.base.types import Array, TableLike
+from rareratio.base.types import Array
 from rareratio.features.encoder import Column, Encoder, Term
 from rareratio.features.intake import load
 from rareratio.features.moments import Moments
 from rareratio.features.outcome import target_outcome
-from rareratio.features.stacking import concatenate, row_count
-from rareratio.numerics.rows import Block, MemoryRows, Rows
+from rareratio.features.stacking import Stacked
+from rareratio.numerics.partitions import is_dask, rows_of
+from rareratio.numerics.rows import Block, Rows
 
 #: One number for each row: a NumPy array, or a Dask array if the table is lazy.
 PerRow: TypeAlias = Any
 
 _MOST_SAMPLED_ROWS, _MOST_SAMPLED_CELLS = 50_000, 10_000_000
-
-
-def rows_of(x: Any, event: bool, weight: PerRow = None, offset: PerRow = None) -> Rows:
-    return MemoryRows(Block(x, np.full(len(x), event), weight, offset))
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,13 +70,16 @@ class Pair:
     target: Side
 
     @staticmethod
-    def of(*, source: TableLike, target: TableLike, categorical: Any, seed: int) -> "Pair":
-        table, n_target = concatenate(target=target, source=source), row_count(target)
-        y = np.repeat(np.array([1, 0], np.int8), [n_target, row_count(source)])
+    def of(both: Stacked, categorical: Any, seed: int) -> "Pair":
         resolve = partial(target_outcome, target_label=1)
-        data = load(table, y, resolve, categorical=categorical, every_level=True)
-        x = data.rows.collect().x
-        return Pair(data.encoder, Side(x[n_target:], False, seed), Side(x[:n_target], True, seed))
+        encoder = load(
+            both, both.labels, resolve, categorical=categorical, every_level=True
+        ).encoder
+        # Findings are worked out on demand, so they must not depend on the caller's arrays.
+        target, source = (
+            x if is_dask(x) else np.array(x, float) for x in map(encoder.transform, both.tables)
+        )
+        return Pair(encoder, Side(source, False, seed), Side(target, True, seed))
 
     def scored(self, *, source: PerRow, target: PerRow) -> "Pair":
         """The same samples with the log ratio of each row."""

@@ -11,6 +11,7 @@ import numpy as np
 from rareratio.base.checks import check_count, check_seed
 from rareratio.base.threads import single_threaded_blas, thread_map
 from rareratio.base.types import Array, TableLike
+from rareratio.features.stacking import Stacked
 from rareratio.shift.pair import Pair
 from rareratio.shift.probes import Probes
 
@@ -53,7 +54,7 @@ def two_sample_test(
     0.001
     """
     permutations, seed = check_count("permutations", permutations), check_seed(random_state)
-    pair = Pair.of(source=source, target=target, categorical=categorical, seed=seed)
+    pair = Pair.of(Stacked.of(target=target, source=source), categorical, seed)
     return permutation_p_value(pair, permutations)
 
 
