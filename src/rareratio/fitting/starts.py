@@ -58,7 +58,13 @@ class EventClusters:
         whitening = vectors / np.sqrt(np.abs(values) + 0.02 + events.shape[1] / len(events))
         return (events - mean) @ whitening, whitening
 
-    def start(self, members: Mask, intercept: Array | float, rng: np.random.Generator) -> Array:
+    def start(
+        self,
+        members: Mask,
+        intercept: Array | float,
+        rng: np.random.Generator,
+        most_slopes: int | None = None,
+    ) -> Array:
         """One start. `intercept` is where each would stand if it had no slopes."""
         events, whitening = self._whitened
         lengths = np.maximum(np.linalg.norm(events, axis=1, keepdims=True), 1e-12)
@@ -68,6 +74,9 @@ class EventClusters:
         shifts *= _STEEPEST / np.maximum(np.linalg.norm(shifts, axis=1, keepdims=True), _STEEPEST)
         coef = flat_start(members, 0.0)
         coef[:, 1:] = members * (shifts if whitening is None else shifts @ whitening.T)
+        if most_slopes is not None:
+            ranks = np.argsort(np.argsort(-np.abs(coef[:, 1:])))
+            coef[:, 1:] *= ranks < most_slopes
         # Lower each intercept so that its component keeps its share of the risk.
         z = np.minimum(scores(self._others.x, self.scaling.to_raw(coef)), 8.0)
         lift = np.log(np.average(np.exp(z), axis=0, weights=self._others.weight) + 1e-300)
@@ -107,8 +116,13 @@ def starts(
         coef = clusters.start(members, intercept, rng)
         if attempt % 2:
             coef[:, 1:] += members * rng.normal(size=members.shape) / np.sqrt(members.shape[1]) / 2
-        for _ in range(30):  # a link with bounded support can rule a steep start out
-            if np.isfinite(objective.value(coef)):
-                break
-            coef = (coef + flat) / 2
-        yield coef
+        yield finite_start(objective, coef, flat)
+
+
+def finite_start(objective: Objective, coef: Array, flat: Array) -> Array:
+    """Move towards the flat start while a link with bounded support rules `coef` out."""
+    for _ in range(30):
+        if np.isfinite(objective.value(coef)):
+            break
+        coef = (coef + flat) / 2
+    return coef

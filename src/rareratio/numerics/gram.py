@@ -30,6 +30,11 @@ class Selection:
     def gram(self, x: Matrix, curvature: Array) -> Array:
         """Sum ``curvature[i, k, l] * t[i, a] * t[i, b]`` over rows, for standardised terms t."""
         designs, size = self._designs(x), self._spans[-1].stop
+        if len(designs) == 1 and not sparse.issparse(x) and (sign := _sign(curvature)):
+            # A matrix times its own transpose takes half the arithmetic.
+            (root,) = designs
+            root *= np.sqrt(sign * curvature[:, 0])
+            return (root.T @ root) / (sign * self._scale * self._scale[:, None])
         result = np.empty((size, size))
         for first, rows in enumerate(self._spans):
             for second, columns in enumerate(self._spans[: first + 1]):
@@ -75,3 +80,8 @@ class Selection:
             intercept = np.flatnonzero(term == 0)[component]
             matrix = matrix - matrix[:, intercept] * np.append(0.0, self.scaling.centre)[term]
         return matrix / self._scale
+
+
+def _sign(values: Array) -> int:
+    """1 or -1 if no value has the other sign, and otherwise 0."""
+    return -1 if values.max(initial=0.0) <= 0 else int(values.min() >= 0)

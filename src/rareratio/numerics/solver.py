@@ -19,7 +19,8 @@ from rareratio.numerics.quadratic import newton_step
 
 #: Beyond this many moving coefficients no Hessian is formed.
 MOST_NEWTON_COEFFICIENTS = 2_500
-_HESSIAN_ROWS_PER_COEFFICIENT, _FEWEST_HESSIAN_ROWS = 200, 5_000
+#: A fit to within this many log-likelihood units can do with a much rougher Hessian.
+_ROUGH = 0.05
 _LONGEST_STEP = 5.0
 
 
@@ -87,18 +88,23 @@ def minimise(
             if not warm:
                 start = _pilot(objective, penalty, start)
                 selected = _support(start, penalty)
-            here = objective.expand(start, selected, _share(objective, selected))
+            here = objective.expand(start, selected, _share(objective, selected, tolerance))
         return _descend(objective, penalty, here, tolerance, max_iterations)
 
 
 def _hessian_rows(selected: Mask) -> int:
-    return max(_FEWEST_HESSIAN_ROWS, _HESSIAN_ROWS_PER_COEFFICIENT * int(selected.sum()))
+    return max(5_000, 200 * int(selected.sum()))
 
 
-def _share(objective: Objective, selected: Mask) -> float:
+def _share(objective: Objective, selected: Mask, tolerance: float | None) -> float:
     """The share of the rows that makes a good enough Hessian: all, unless the table is long."""
+    if objective.rows.passes_are_costly:
+        return 1.0
+    if tolerance is not None and tolerance >= _ROUGH:
+        share = max(1_000, 25 * int(selected.sum())) / len(objective.rows)
+        return 1.0 if share > 0.7 else share
     share = _hessian_rows(selected) / len(objective.rows)
-    return 1.0 if share > 0.25 or objective.rows.passes_are_costly else share
+    return 1.0 if share > 0.25 else share
 
 
 def _pilot(objective: Objective, penalty: Penalty, start: Array) -> Array:
@@ -170,12 +176,12 @@ def _descend(
         selected = _working_set(here, here.coef + step.move, penalty) | _support(here.coef, penalty)
         if selected.sum() > MOST_NEWTON_COEFFICIENTS:
             return _limited_memory(objective, penalty, here.coef)
-        share = _share(objective, selected)
+        share = _share(objective, selected, tolerance)
         small = 1e-4 if share < 1 or objective.rows.passes_are_costly else 1e-6
         if status := _verdict(here, step, tolerance, small, unit):
             return _solution(here, step, penalty, status, iteration)
         rate = step.size / max(before.size, 1e-300) or 0.1
-        setbacks += rate > 0.5
+        setbacks += rate > 0.5 and (tolerance is None or tolerance < _ROUGH)
         if setbacks > 4 or (tolerance is None and step.size * rate <= small):
             share = 1.0
         elif share < 1 and rate <= 0.5 and step.size < 0.1 and (selected <= here.selected).all():

@@ -1,0 +1,117 @@
+"""The forms of model that the search tries, and how each is fitted along its penalties."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from rareratio.base.types import Array, Mask
+from rareratio.features.curves import Curves
+from rareratio.fitting.components import WEAK_RIDGE, event_shares
+from rareratio.fitting.starts import EventClusters, finite_start, flat_start
+from rareratio.numerics.objective import Objective, scores
+from rareratio.numerics.penalties import Penalty
+from rareratio.numerics.rows import Block
+from rareratio.numerics.scaling import Scaling
+from rareratio.numerics.solver import minimise
+from rareratio.regression.likelihood import loss_of, null_intercepts
+
+#: Fits during the search stop this many log-likelihood units from their optimum.
+ROUGHLY = 0.3
+#: A component starts with so many slopes, which keeps its first Hessians small.
+_FIRST_SLOPES = 10
+
+
+@dataclass(frozen=True)
+class Structure:
+    """A kind of terms (plain, warped or curved), a kind of penalty, and one or several scores.
+
+    A strength is in units of the noise in a standardised term's gradient, the root of the number
+    of events; `lasso` and `ridge` are the penalty's two weights per unit of strength.
+    """
+
+    name: str
+    terms: str
+    several: bool
+    lasso: float
+    ridge: float
+    strengths: tuple[float, ...]
+
+    def penalty(self, strength: float, coef: Array, usable: Mask) -> Penalty:
+        """The penalty for a fit that starts at `coef`, with `strength` in log-likelihood units.
+
+        Components need steep slopes, which a plain lasso would flatten. So their L1 weights fall
+        as the slopes grow: the tangent to a penalty of ``log(1 + |slope|)``.
+        """
+        l1 = strength * self.lasso / (1 + self.several * np.abs(coef[:, 1:]))
+        members = np.broadcast_to(usable, l1.shape)
+        return Penalty.on_slopes(members, l1=l1, l2=strength * self.ridge + WEAK_RIDGE)
+
+    def price(self, strength: float, coef: Array) -> float:
+        """The penalty of which `penalty` is the tangent, for several components."""
+        return float(strength * self.lasso * np.log1p(np.abs(coef[:, 1:])).sum())
+
+
+def _falling(first: float, factor: float, count: int) -> tuple[float, ...]:
+    return tuple(first / factor**step for step in range(count))
+
+
+LINEAR = Structure("linear", "plain", False, 0.05, 1.0, _falling(20, 2.5, 12))
+DENSE = Structure("linear, ridge", "plain", False, 0.0, 1.0, _falling(200, 3, 12))
+SPARSE = Structure("linear, lasso", "warped", False, 1.0, 1.0, _falling(2, 2, 11))
+CURVED = Structure("curved", "curved", False, 1.0, 1.0, _falling(1.6, 2, 9))
+COMPONENTS = Structure("components", "warped", True, 1.0, 0.0, _falling(0.3, 2.5, 6))
+CURVED_COMPONENTS = Structure("curved components", "curved", True, 1.0, 0.0, _falling(0.3, 2, 6))
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """Rows of one kind of terms, whose weights add up to the information that they hold."""
+
+    curves: Curves
+    objective: Objective
+    usable: Mask
+
+    def on(self, block: Block) -> "Training":
+        return replace(self, objective=self.objective.on(block))
+
+    @cached_property
+    def noise(self) -> float:
+        weight = self.objective.rows.totals.weight
+        return float(np.sqrt(weight.prod() / weight.sum()))
+
+    def start(self, count: int, seed: int) -> Array:
+        """A start with `count` components, whose slopes are on each column's tamest term."""
+        objective = self.objective
+        members = np.broadcast_to(self.usable, (count, len(self.usable)))
+        intercepts = null_intercepts(objective, count)
+        coef = flat = flat_start(members, intercepts)
+        if count > 1:
+            first, rows = self.curves.tamest, objective.rows.collect()
+            scaling = Scaling(objective.scaling.centre[first], objective.scaling.scale[first])
+            clusters = EventClusters(replace(rows, x=rows.x[:, first]), scaling)
+            coef = flat.copy()
+            coef[:, np.append(0, first + 1)] = clusters.start(
+                members[:, first], intercepts, np.random.default_rng(seed), _FIRST_SLOPES
+            )
+        return finite_start(objective, coef, flat)
+
+    def fit(self, structure: Structure, strength: float, start: Array) -> tuple[Array, float]:
+        """A rough optimum near `start`, less its dead components, and its loss."""
+        penalty = structure.penalty(strength * self.noise, start, self.usable)
+        tolerance = ROUGHLY if structure.several else ROUGHLY / 6
+        fit = minimise(
+            self.objective, penalty, start, tolerance=tolerance, warm=True, max_iterations=30
+        )
+        events = self.shares(fit.coef) * self.objective.rows.totals.weight[1]
+        return fit.coef[events >= min(0.5, events.max())], fit.value
+
+    def shares(self, coef: Array) -> Array:
+        return event_shares(self.objective, coef, loss_of(self.objective).model.attribution)
+
+    def row_losses(self, coef: Array, block: Block) -> Array:
+        """Each row's weighted loss. A bounded link can rule a row out, so the loss is capped."""
+        z = scores(block.x, self.objective.scaling.to_raw(coef), block.offset)
+        return (
+            np.minimum(-self.objective.loss.log_likelihood(z, block, 0).value, 36.0) * block.weights
+        )
