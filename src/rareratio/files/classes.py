@@ -65,13 +65,15 @@ CLASSES = {
     "Table": "base.display.Table",
     "ClassifierRecord": "regression.record.Record",
     "Estimates": "fitting.estimates.Estimates",
+    "Shape": "theory.combiner.Shape",
+    "ShapeEstimate": "fitting.shape.ShapeEstimate",
     "RidgeFit": "fitting.evidence.RidgeFit",
     "BernoulliLoss": "numerics.losses.Bernoulli",
     "Penalty": "numerics.penalties.Penalty",
     "Totals": "numerics.rows.Totals",
     # The members of DensityRatio
-    "Ensemble": "ratio.ensemble.members.Ensemble",
-    "Member": "ratio.ensemble.members.Member",
+    "Ensemble": "ratio.ensemble.roster.Ensemble",
+    "Member": "ratio.ensemble.roster.Member",
     "Calibration": "ratio.ensemble.calibration.Calibration",
     "BoostedTrees": "ratio.ensemble.boosting.BoostedTrees",
     "Forest": "ratio.ensemble.forest.Forest",
@@ -101,7 +103,15 @@ CLASSES = {
 
 #: The classes that keep training rows, or values from which they can be worked out.
 HOLD_ROWS = frozenset(
-    {"KernelDensity", "KernelBasis", "KernelCorrection", "ProductDensity", "KernelCDF", "BumpTerms"}
+    {
+        "KernelDensity",
+        "KernelBasis",
+        "KernelCorrection",
+        "ProductDensity",
+        "KernelCDF",
+        "BumpTerms",
+        "ClassifierRatio",
+    }
 )
 
 _NAMES = {f"rareratio.{place}": name for name, place in CLASSES.items()}
