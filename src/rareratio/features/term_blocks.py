@@ -1,4 +1,4 @@
-"""Blocks of terms. The terms of a block share a ridge weight, and their variances sum to about 1."""
+"""Blocks of terms, which share a ridge weight. The variances in a block sum to about 1."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

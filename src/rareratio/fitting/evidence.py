@@ -46,7 +46,9 @@ class RidgeFit:
     def refit(self, rows: Rows, loss: Loss, tolerance: float | None = None) -> "RidgeFit":
         """The optimum of the same penalty on other rows, expanded one block at a time."""
         objective = Objective(
-            rows.map(self.basis.expand), loss, Scaling.identity(self.basis.n_terms)
+            rows.map(self.basis.expand, same_totals=True),
+            loss,
+            Scaling.identity(self.basis.n_terms),
         )
         penalty = ridge_penalty(self.ridge.repeat(self.basis.sizes))
         warm = bool(self.coef.any())

@@ -14,6 +14,7 @@ from rareratio.features.stacking import row_count
 from rareratio.numerics.rows import Block, Rows
 from rareratio.ratio.base import BaseRatio, Samples
 from rareratio.ratio.ensemble.members import fit_ensemble
+from rareratio.ratio.ensemble.references import block_with_references, level_groups, with_references
 from rareratio.ratio.smooth import bounded_sample, observations
 
 _MOST_ROWS, _MOST_CELLS = 400_000, 12_000_000
@@ -76,9 +77,12 @@ class DensityRatio(BaseRatio):
     def _fit_ensemble(self, samples: Samples) -> tuple[Block, Array]:
         """Fit, and return the sample that was cross-fitted with its held-out log ratios."""
         seed, rows = check_count("random_state", self.random_state, 0), observations(samples.rows)
-        most = int(np.clip(_MOST_CELLS // max(len(samples.terms), 1), 20_000, _MOST_ROWS))
+        self.level_groups_ = level_groups(samples.terms)
+        rows = rows.map(partial(block_with_references, self.level_groups_), same_totals=True)
+        terms = [*samples.terms, *(samples.terms[group[0]] for group in self.level_groups_)]
+        most = int(np.clip(_MOST_CELLS // max(len(terms), 1), 20_000, _MOST_ROWS))
         sample = bounded_sample(rows, most, seed)
-        self.ensemble_, held_out = fit_ensemble(rows, sample, samples.terms, seed)
+        self.ensemble_, held_out = fit_ensemble(rows, sample, terms, seed)
         return sample, held_out
 
     def fit_held_out(
@@ -115,7 +119,7 @@ class DensityRatio(BaseRatio):
         return parts[0], parts[1]
 
     def _log_ratio(self, x: Matrix) -> Array:
-        return self.ensemble_.score(x)
+        return self.ensemble_.score(with_references(self.level_groups_, x))
 
     @property
     def members_(self) -> dict[str, float]:

@@ -13,7 +13,6 @@ from rareratio.ratio.ensemble.forest import Forest
 
 _ROUNDS_PER_CHECK, _MOST_CHECKS, _PATIENCE = 4, 100, 3
 _LONG_TABLE = 30_000
-OPT: dict[str, Any] = {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +70,7 @@ def _options(n_rows: int, random_splits: bool, seed: int) -> dict[str, Any]:
         "num_threads": 1,
         "seed": seed,
         "verbose": -1,
-    } | OPT
+    }
 
 
 def _folds(sample: Block, count: int, seed: int) -> list[Indices]:

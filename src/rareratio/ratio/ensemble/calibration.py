@@ -25,7 +25,9 @@ _CELLS = np.array(
         (UNBOUNDED, 1.0, 0.30),
     ]
 )
-_BINS, _KNOTS, _STEPS = 40, 96, 9
+_BINS, _KNOTS, _STEPS = 40, 160, 9
+#: Scores beyond this say no more than that one sample is absent there.
+_FARTHEST = 20.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,18 +45,22 @@ class Calibration:
     @staticmethod
     def of_bounds(score: Array, floor: float, ceiling: float) -> "Calibration":
         """The curve of a score that was fitted under these bounds."""
-        knots = np.linspace(score.min(), score.max(), _KNOTS)
+        knots = _knots(score)
         return Calibration(knots, np.log(saturate(knots, floor, ceiling)[0]), floor, ceiling)
 
     @staticmethod
     def fit(score: Array, sample: Block) -> "Calibration":
         """From the held-out `score` of each row of the sample."""
-        knots = np.linspace(score.min(), score.max(), _KNOTS)
-        cells, belief = _posterior(*_binned(score, sample))
+        knots = _knots(score)
+        cells, belief = _posterior(*_binned(score.clip(knots[0], knots[-1]), sample))
         shift, log_slope, floor, ceiling = cells.T[:, :, None]
         curves = np.log(saturate(shift + np.exp(log_slope) * knots, floor, ceiling)[0])
         bounds = (_likely_bound(side * cells[:, k], belief) * side for k, side in ((2, -1), (3, 1)))
         return Calibration(knots, np.maximum.accumulate(belief @ curves), *bounds)
+
+
+def _knots(score: Array) -> Array:
+    return np.linspace(*np.clip([score.min(), score.max()], -_FARTHEST, _FARTHEST), _KNOTS)
 
 
 def _likely_bound(distance: Array, belief: Array) -> float:

@@ -30,7 +30,7 @@ def _lattice(members: int) -> Array:
 
 
 def stack_members(held_out: Array, sample: Block, loss: Loss, concentration: Array) -> Array:
-    """An intercept, and a non-negative weight for each column of `held_out`."""
+    """A non-negative weight for each column of `held_out`."""
     members = held_out.shape[1]
     objective = Objective(MemoryRows(replace(sample, x=held_out)), loss, Scaling.identity(members))
     parts = _lattice(members)
@@ -48,4 +48,4 @@ def stack_members(held_out: Array, sample: Block, loss: Loss, concentration: Arr
         belief = np.exp(belief - belief.max())
         weights = (belief * total) @ shares / belief.sum()
         coef = np.append(drive[0] / hessian[0, 0] - lean @ weights, weights)
-    return coef
+    return coef[1:]
