@@ -235,7 +235,7 @@ def column_positions(columns: Any, names: Sequence[str], argument: str) -> list[
     if listed and all(isinstance(column, bool | np.bool_) for column in listed):
         if len(listed) != len(names):
             raise InputError(f"{argument} has {len(listed)} flags for {len(names)} columns.")
-        return np.flatnonzero(listed).tolist()
+        return [position for position, flag in enumerate(listed) if flag]
     found = []
     for column in listed:
         if isinstance(column, Integral):

@@ -131,7 +131,7 @@ class PolarsFrame(Frame):
         kind = series.dtype.base_type()
         if kind is pl.Time:
             return series.to_physical().to_numpy() / (1e9 * SECONDS_PER_DAY)
-        if kind in (pl.Boolean, pl.Decimal, pl.Null, pl.Int128):
+        if kind in (pl.Boolean, pl.Null) or (kind.is_numeric() and kind not in _polars_numbers()):
             return series.cast(pl.Float64).to_numpy()
         if series.dtype.is_nested():
             return np.fromiter(series.to_list(), object, len(series))
@@ -141,7 +141,11 @@ class PolarsFrame(Frame):
         import polars as pl
 
         series = self.series(position)
-        if series.dtype.is_integer() and not series.has_nulls() and len(series) > _SHORT:
+        if (
+            type(series.dtype) in _polars_numbers()
+            and not series.has_nulls()
+            and len(series) > _SHORT
+        ):
             return Labels.of(series.to_numpy())
         if len(series) <= _SHORT or series.dtype not in (pl.String, pl.Categorical, pl.Enum):
             return Labels.of(series.to_list())
@@ -155,8 +159,7 @@ class PolarsFrame(Frame):
         if len(self.table) > _COPIED_AT_ONCE:
             return None
         part = self.table if positions is None else self.table[:, positions]
-        plain = all(dtype.is_float() or dtype.is_integer() for dtype in set(part.dtypes))
-        return part.to_numpy() if plain else None
+        return part.to_numpy() if set(map(type, part.dtypes)) <= _polars_numbers() else None
 
 
 def grid_of(table: TableLike) -> Grid:
@@ -167,7 +170,7 @@ def grid_of(table: TableLike) -> Grid:
         if library in sys.modules and isinstance(table, sys.modules[library].DataFrame):
             return kind(table)
     if sparse.issparse(table):
-        return Grid(sparse.csr_array(table))
+        return Grid(_as_csr(table))
     if isinstance(table, np.ndarray | list | tuple):
         return Grid(_as_array(table))
     import narwhals.stable.v2 as nw
@@ -180,9 +183,18 @@ def grid_of(table: TableLike) -> Grid:
     return Grid(_as_array(table))
 
 
+def _as_csr(table: Matrix) -> Matrix:
+    matrix = sparse.csr_array(table)
+    if not matrix.has_canonical_format:  # an entry may be listed twice
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return matrix
+
+
 def _as_array(table: TableLike) -> Any:
     if isinstance(table, np.ma.MaskedArray):
-        return np.where(table.mask, np.nan if table.dtype.kind in "fiub" else None, table.data)
+        gap = np.array(np.nan if table.dtype.kind in "fiub" else None)
+        return np.where(table.mask, gap, table.data)
     try:
         array = np.asarray(table)
     except ValueError:
@@ -194,6 +206,15 @@ def _as_array(table: TableLike) -> Any:
 @lru_cache(16)
 def _default_names(count: int) -> tuple[str, ...]:
     return tuple(f"x{position}" for position in range(count))
+
+
+@lru_cache(1)
+def _polars_numbers() -> set[Any]:
+    """The dtypes that NumPy has too."""
+    import polars as pl
+
+    whole = {getattr(pl, f"{kind}{bits}") for kind in ("Int", "UInt") for bits in (8, 16, 32, 64)}
+    return whole | {pl.Float32, pl.Float64}
 
 
 @lru_cache(1)

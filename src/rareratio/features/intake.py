@@ -153,8 +153,8 @@ def _encoded(encoder: Encoder, block: Block, *, profiled: bool = True) -> list[B
 
 
 def _split(table: Stacked, per_row: tuple[Any, ...]) -> list[Pieces]:
-    if per_row[0] is None:
-        read_labels(None)
+    if per_row[0] is None or isinstance(per_row[0], str):
+        read_labels(per_row[0])  # says what is wrong before any partition is read
     return list(map(table.partitions.split, _PER_ROW, per_row))
 
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import column_or_1d
 
 from rareratio.base.checks import listing
 from rareratio.base.errors import InputError
@@ -40,8 +39,12 @@ class Outcome:
 def read_labels(y: Any, n_rows: int | None = None) -> Any:
     if y is None:
         raise InputError("This estimator requires y to be passed, but the target y is None.")
+    if isinstance(y, str):
+        raise InputError(f"y must be the labels, not a column's name: pass table[{y!r}].")
     labels = y if type(y) is np.ndarray else np.asarray(y)
     if labels.ndim != 1 or labels.dtype.kind == "c":
+        from sklearn.utils.validation import column_or_1d  # slow, and Dask workers do without it
+
         labels = column_or_1d(labels, warn=True)
     if n_rows is not None and len(labels) != n_rows:
         raise InputError(f"y has {len(labels):,} values, but X has {n_rows:,} rows.")

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import compress
 from math import comb
 
 import numpy as np
@@ -32,7 +33,8 @@ def disjoint_columns(rows: Rows, terms: Sequence[Term]) -> list[str]:
 def _apart(block: Block, terms: Sequence[Term]) -> list[str]:
     target, source = block.x[block.event], block.x[~block.event]
     (low, high), (source_low, source_high) = _ends(target), _ends(source)
-    found = [terms[j].column for j in np.flatnonzero((low > source_high) | (high < source_low))]
+    apart = (low > source_high) | (high < source_low)
+    found = [term.column for term in compress(terms, apart)]
     levels = defaultdict(list)
     for position, term in enumerate(terms):
         if term.kind == "level":

@@ -123,7 +123,8 @@ def _indicator(column: str, level: str | None, share: float) -> Term:
 
 def _level_terms(name: str, shares: dict[str | None, float], every_level: bool) -> list[Term]:
     """Indicators against a reference: the first of two levels, or else the most common."""
-    present = [level for level in shares if level is not None] or [None]
+    present: list[str | None] = [level for level in shares if level is not None]
+    present = present or [None]
     reference = present[0] if len(present) <= 2 else max(present, key=shares.__getitem__)
     kept = [level for level in shares if every_level or level != reference or len(shares) == 1]
     return [_indicator(name, level, shares[level]) for level in kept]

@@ -49,7 +49,7 @@ class Stacked:
 
     @staticmethod
     def _opened(*tables: TableLike) -> "Stacked":
-        heads = tuple(head_of(t, typed=True) if is_dask(t) else Source.of(t) for t in tables)
+        heads = tuple(map(_head, tables, _SIDES if len(tables) > 1 else [None]))
         pairs = zip(tables, heads, strict=True)
         return Stacked(tuple(t if is_dask(t) else head.native for t, head in pairs), heads)
 
@@ -135,6 +135,13 @@ class Stacked:
     def read(self, reader: Reader) -> Columns:
         """All rows of tables in memory."""
         return Columns.join([reader.read(head) for head in self.heads])
+
+
+def _head(table: TableLike, side: str | None) -> Source:
+    try:
+        return head_of(table, typed=True) if is_dask(table) else Source.of(table)
+    except InputError as error:
+        raise InputError(f"In the {side}: {error}") if side else error from None
 
 
 def _checked(check: Callable[..., Array], name: str, _: int, table: Any, values: Any) -> Array:
