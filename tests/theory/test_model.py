@@ -203,8 +203,9 @@ def test_derivatives_match_differences(combine, n_groups, event):
 
 
 @each_combiner(COPULAS + PREDICTORS)
-def test_derivatives_stay_right_in_both_tails(combine, n_groups):
-    model = DetectableModel("logit", combine)
+@each_link([links.Logit(), links.TLogistic(1)])  # the same link, with and without short cuts
+def test_derivatives_stay_right_in_both_tails(combine, n_groups, link):
+    model = DetectableModel(link, combine)
     spread = np.array([0.3, -0.4, 1.1, -1.3])[:n_groups]
     z = np.array([[-700], [-150], [-40], [25], [90], [750]]) + spread
     z = np.vstack([z, [-1.0] + [-800.0] * (n_groups - 1)])
@@ -285,6 +286,20 @@ def test_a_parameter_near_zero_is_independence(family, parameter):
     z = [[-1.0, 2.0], [-700.0, -699.0]]
     wanted = DetectableModel("logit", copulas.Independence()).log_prob(z)
     assert_allclose(DetectableModel("logit", family(parameter)).log_prob(z), wanted, 1e-9)
+
+
+@pytest.mark.parametrize("theta", [0.1, 3, 200])
+def test_galambos_with_many_groups_is_its_alternating_sum(theta):
+    x = np.random.default_rng(0).uniform(0.1, 1, 8)
+    subsets = [x[list(chosen)] for chosen in product((False, True), repeat=8)][1:]
+    wanted = sum(-((-1) ** len(s)) * (s**-theta).sum() ** (-1 / theta) for s in subsets)
+    assert_allclose(copulas.Galambos(theta).tail_dependence([x]), wanted, 1e-12)
+
+
+def test_a_users_phi_may_overflow_and_underflow():
+    steep = predictors.QuasiLinear(lambda z: np.exp(20 * z), lambda t: np.log(t) / 20)
+    z = np.array([[-700.0], [-36.5], [0], [50], [1e6]]) + U[:5, :3] / 10
+    assert_allclose(steep(z), LogSumExp(20)(z), 1e-13)
 
 
 def scored(combine, n_groups, link="logit"):

@@ -153,7 +153,7 @@ def _grids(n_groups: int) -> list[list[Array]]:
     """Edges along each axis: even ones, then ones that crowd towards either corner."""
     count = max(int(_GRID_POINTS ** (1 / n_groups)), 2)
     steps = np.linspace(0, 1, count)
-    grids = [[steps.round(3)] * n_groups]
+    grids: list[list[Array]] = [[steps.round(3)] * n_groups]
     for side, least in product((1, 0), (1e-1, 1e-2, 1e-3, 1e-4, 1e-6)):
         near = np.append(0, np.geomspace(least, 0.9, count - 1)).round(7)
         grids.append([1 - near[::-1] if side else near] * n_groups)

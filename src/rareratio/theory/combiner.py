@@ -53,6 +53,10 @@ class Combiner(ABC):
         """Whether it is known that reordering the groups changes nothing."""
         return True
 
+    def under(self, link: object) -> "Combiner":
+        """The simplest rule that gives the same model with this link."""
+        return self
+
     def shapes(self, n_groups: int) -> tuple[Shape, ...]:
         """The parameters that a fit can estimate."""
         return ()

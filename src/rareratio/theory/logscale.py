@@ -114,7 +114,7 @@ def log_sum_exp(z: Array, tau: float, order: int) -> Derivatives:
             gaps *= tau
         shares = np.exp(gaps, out=gaps)
     total = shares.sum(axis=0)
-    value = top if tau == np.inf else top + np.log(total) / tau
+    value = top if tau == np.inf else top + np.log(total) * (1 / tau)
     if order == 0:
         return Derivatives(value)
     shares *= 1 / total

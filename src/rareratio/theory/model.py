@@ -10,7 +10,7 @@ from rareratio.base.errors import InputError
 from rareratio.base.types import Array, Mask
 from rareratio.theory import links
 from rareratio.theory.classification import Classification, classify
-from rareratio.theory.combiner import shares
+from rareratio.theory.combiner import Combiner, shares
 from rareratio.theory.copulas.base import Copula, PlainCopula, unit_points
 from rareratio.theory.copulas.numerical import Induced
 from rareratio.theory.derivatives import (
@@ -101,9 +101,9 @@ class DetectableModel:
             return self.group_links(1)[0].probability(scores[0])
         if self._odds_add():
             return 1 / (1 + 1 / np.exp(scores).sum(axis=0))
-        if isinstance(self.combine, Copula):
+        if isinstance(self._rule, Copula):
             return 0.0 - np.expm1(self._log_likelihood(scores, False, 0).value)
-        return self.link.probability(self.combine.pool(scores, 0).value)
+        return self.link.probability(self._rule.pool(scores, 0).value)
 
     @quiet
     def log_likelihood(self, z: Any, event: bool, order: int = 0) -> Derivatives:
@@ -148,7 +148,7 @@ class DetectableModel:
         if len(scores) == 1:
             return scores[0].copy()
         pooled = self._pool(scores, 0).value
-        if not isinstance(self.combine, Copula) or link == _CLOGLOG:
+        if not isinstance(self._rule, Copula) or link == _CLOGLOG:
             return pooled
         return link.score(log_event(pooled), -np.exp(pooled))
 
@@ -210,26 +210,30 @@ class DetectableModel:
             )
         return np.exp(log_term)
 
+    @property
+    def _rule(self) -> Combiner:
+        return self.combine.under(self.link)
+
     def _odds_add(self) -> bool:
-        combine = self.combine
-        return type(self.link) is links.Logit and type(combine) is LogSumExp and combine.tau == 1
+        rule = self._rule
+        return type(self.link) is links.Logit and type(rule) is LogSumExp and rule.tau == 1
 
     def _log_likelihood(self, scores: Array, event: bool, order: int) -> Derivatives:
-        if not event and isinstance(self.combine, PlainCopula):
+        if not event and isinstance(self._rule, PlainCopula):
             log_u = self._margins(scores, lambda link, z: link.log_likelihood(z, False, order))
-            least_hazard = self.combine.least_hazard
+            least_hazard = self._rule.least_hazard
             if least(log_u.value) > -1e100 and -greatest(log_u.value) >= least_hazard:
-                return through(self.combine.log_cdf(log_u.value, order), log_u)
+                return through(self._rule.log_cdf(log_u.value, order), log_u)
         pooled = self._pool(scores, order)
-        link = _CLOGLOG if isinstance(self.combine, Copula) else self.link
+        link = _CLOGLOG if isinstance(self._rule, Copula) else self.link
         return after(link.log_likelihood(pooled.value, event, order), pooled)
 
     def _pool(self, scores: Array, order: int) -> Derivatives:
         """The predictor; for a copula, the log hazard of the event."""
-        if not isinstance(self.combine, Copula) or self.link == _CLOGLOG:
-            return self.combine.pool(scores, order)
+        if not isinstance(self._rule, Copula) or self.link == _CLOGLOG:
+            return self._rule.pool(scores, order)
         margins = self._margins(scores, lambda link, z: link.log_hazard(z, order))
-        return through(self.combine.pool(margins.value, order), margins)
+        return through(self._rule.pool(margins.value, order), margins)
 
     def _margins(
         self, scores: Array, function: Callable[[links.Link, Array], Derivatives]

@@ -92,10 +92,15 @@ class QuasiLinear(Predictor):
     def _value(self, z: Array) -> Array:
         terms = call_each("phi", self.phi, z)
         terms[z == -np.inf] = 0.0
-        value = call_each("phi_inverse", self.phi_inverse, terms.sum(axis=0))
-        # Q is never below the top score, which is the best guess where phi leaves the doubles.
-        top = z.max(axis=0)
-        return np.where(np.isinf(value) | np.isinf(top), top, value)
+        total, top = terms.sum(axis=0), z.max(axis=0)
+        value = call_each("phi_inverse", self.phi_inverse, total)
+        lost = np.isinf(value) | (total < 1e-290) | np.isinf(top)
+        value[lost] = top[lost]
+        # Where phi leaves the doubles, Q keeps the lead over the top score that it has further in.
+        far = lost & (np.abs(top) > 1e-3) & (np.abs(top) < 1e15)
+        if far.any():
+            value[far] = self._value(z[:, far] - top[far] / 2) + top[far] / 2
+        return value
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 
 from rareratio.base.checks import check_number
 from rareratio.base.types import Array
-from rareratio.theory.combiner import Shape
+from rareratio.theory.combiner import Combiner, Shape
 from rareratio.theory.copulas.base import Copula, PlainCopula, product_of_margins
 from rareratio.theory.copulas.gumbel import Gumbel, Independence
 from rareratio.theory.derivatives import (
@@ -22,6 +22,7 @@ from rareratio.theory.derivatives import (
 )
 from rareratio.theory.links import Logit
 from rareratio.theory.logscale import log_complement, log_odds, log_sum_exp, mirror
+from rareratio.theory.predictors import LogSumExp
 
 #: A parameter smaller than this is zero to every digit, and would underflow in products.
 _NEGLIGIBLE = 1e-100
@@ -292,6 +293,9 @@ class Nelsen12(_PowerTail):
     >>> Nelsen12(2)([[1 / 4, 1 / 5]]) * 6
     array([1.])
     """
+
+    def under(self, link: object) -> Combiner:
+        return LogSumExp(self.theta) if link == Logit() else self
 
     def log_term(self, values: Array) -> Array:
         return self.theta * log_odds(values, 0).value

@@ -114,6 +114,6 @@ def unit_points(u: Any) -> Array:
 
 def product_of_margins(log_u: Array, order: int) -> Derivatives:
     """``log C`` under independence."""
-    parts = [np.ones(log_u.shape)] if order else []
+    parts: list[Array] = [np.ones(log_u.shape)] if order else []
     parts += [np.zeros((len(log_u), *log_u.shape))] if order == 2 else []
     return Derivatives(log_u.sum(axis=0), *parts)

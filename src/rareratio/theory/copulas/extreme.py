@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import combinations, product
+from functools import cache
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -113,29 +114,41 @@ class Galambos(MaxStable):
         return (Shape("theta", 0.05, 50.0),)
 
     def _pool(self, s: Array, order: int) -> Derivatives:
-        theta, groups = self.theta, range(len(s))
-        gradient = np.exp(s)
-        value = gradient.sum(axis=0)
-        hessian = np.zeros((len(s), *s.shape)) if order == 2 else None
-        if hessian is not None:
-            diagonal(hessian)[...] = (1 + theta) * gradient
-        for size in range(2, len(s) + 1):
-            for members in combinations(groups, size):
-                least = log_sum_exp(-s[list(members)], theta, min(order, 1))
-                term = np.exp(-least.value) * (1 if size % 2 else -1)
-                value += term
-                if order == 0:
-                    continue
-                parts = term * least.gradient
-                for k, part in zip(members, parts, strict=True):
-                    gradient[k] += part
-                if hessian is not None:
-                    parts *= 1 + theta
-                    for (i, j), (m, k) in product(enumerate(members), repeat=2):
-                        hessian[j, k] += parts[i] * least.gradient[m]
-        if hessian is not None:
-            diagonal(hessian)[...] -= theta * gradient
-        return logarithm(Derivatives(value, gradient if order else None, hessian))
+        # A group adds about x ** (1 + theta) beside a top hazard of 1, so this floor is unseen.
+        theta, s = self.theta, np.maximum(s, -50 / (1 + self.theta))
+        hazards, powers = np.exp(s), np.exp(-theta * s)
+        value = hazards.sum(axis=0)
+        slopes: Any = 0.0
+        bends: Any = 0.0
+        for members, signs in _subsets(len(s)):
+            sums = members @ powers
+            terms = np.exp(np.log(sums) / -theta)
+            value += signs @ terms
+            if order >= 1:
+                terms /= sums
+                slopes += (members.T * signs) @ terms
+            if order == 2:
+                terms /= sums
+                bends += (members.T[:, None] * members.T * signs * (1 + theta)) @ terms
+        if order == 0:
+            return Derivatives(np.log(value))
+        shared = powers * slopes
+        hessian = None
+        if order == 2:
+            hessian = bends
+            hessian *= powers
+            hessian *= powers[:, None]
+            diagonal(hessian)[...] += hazards - theta * shared
+        return logarithm(Derivatives(value, hazards + shared, hessian))
+
+
+@cache
+def _subsets(n_groups: int) -> list[tuple[Array, Array]]:
+    """The sets of two groups or more, as rows of 0 and 1 with their signs, in batches."""
+    rows = np.array([row for row in product((0.0, 1.0), repeat=n_groups) if sum(row) > 1])
+    return [
+        (part, -((-1) ** part.sum(axis=1))) for part in np.array_split(rows, len(rows) // 32 + 1)
+    ]
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The max-stable copulas that are smooth maxima of the log hazards."""
 
+from abc import abstractmethod
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -9,19 +10,19 @@ import numpy as np
 from rareratio.base.checks import check_count, check_number
 from rareratio.base.errors import InputError
 from rareratio.base.types import Array
-from rareratio.theory.combiner import Shape
+from rareratio.theory.combiner import Combiner, Shape
 from rareratio.theory.copulas.base import MaxStable, PlainCopula, product_of_margins
 from rareratio.theory.derivatives import Derivatives, outer_plus_diagonal
 from rareratio.theory.logscale import log_sum_exp
-from rareratio.theory.predictors import check_sharpness
+from rareratio.theory.predictors import LogSumExp, check_sharpness
 
 
 class _Norm(MaxStable):
     """The hazard is a norm of the groups' hazards."""
 
     @property
-    def _power(self) -> float:
-        raise NotImplementedError
+    @abstractmethod
+    def _power(self) -> float: ...
 
     def pool(self, values: Array, order: int) -> Derivatives:
         return self._pool(values, order)  # which needs no rescaling
@@ -59,6 +60,9 @@ class Comonotone(_Norm):
     """
 
     _power = np.inf
+
+    def under(self, link: object) -> Combiner:
+        return self if isinstance(link, tuple) else LogSumExp(np.inf)
 
 
 @dataclass(frozen=True)

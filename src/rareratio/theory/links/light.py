@@ -42,6 +42,19 @@ class Logit(Link):
         bend = np.divide(slope, total, out=total)
         return Derivatives(value, slope, np.negative(bend, out=bend))
 
+    def log_hazard(self, z: Array, order: int) -> Derivatives:
+        if least(z) < -EXP_RANGE or greatest(z) > EXP_RANGE:
+            return super().log_hazard(z, order)
+        odds = np.exp(z)
+        hazard = np.log1p(odds)
+        if order == 0:
+            return Derivatives(np.log(hazard, out=hazard))
+        total = odds + 1
+        odds /= hazard
+        slope = np.divide(odds, total, out=odds)
+        bend = slope * (1 / total - slope) if order == 2 else None
+        return Derivatives(np.log(hazard, out=hazard), slope, bend)
+
     def probability(self, z: Array) -> Array:
         if z.size < _MANY:
             return special.expit(z)
