@@ -98,7 +98,7 @@ def reduce_bias(
         raw = objective.scaling.to_raw(coef)
         attach = partial(_with_leverage, loss, selection, raw, invert(information))
         adjusted = Objective(
-            objective.rows.map(attach, keep=True), _Adjusted(loss), objective.scaling
+            objective.rows.map(attach, keep=True, same_totals=True), _Adjusted(loss), objective.scaling
         )
         fit = minimise(adjusted, penalty, coef, tolerance=min(1e-3, 1e-3 * before), warm=True)
         move = (fit.coef - coef)[estimated]

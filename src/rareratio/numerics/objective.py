@@ -51,6 +51,8 @@ class Objective:
     def value(self, coef: Array) -> float:
         return -self.rows.sum(partial(_block_value, self.loss, self.scaling.to_raw(coef)))
 
+    # A trial step can land where the loss overflows; the solver then rejects it by its value.
+    @np.errstate(over="ignore", invalid="ignore")
     def expand(self, coef: Array, selected: Mask | None = None, share: float = 1.0) -> Expansion:
         """One pass for the value, the gradient and, for `selected` coefficients, the Hessian.
 
@@ -81,8 +83,7 @@ def _block_value(loss: Loss, raw: Array, block: Block) -> float:
     return _total(loss.log_likelihood(scores(block.x, raw, block.offset), block, 0).value, block)
 
 
-# A trial step can land where the loss overflows; the solver then rejects it by its value.
-@np.errstate(over="ignore", invalid="ignore")
+@np.errstate(over="ignore", invalid="ignore")  # again, as each thread has its own setting
 def _block_expansion(
     loss: Loss, raw: Array, selection: Selection, share: float, block: Block
 ) -> tuple[float, Array, Array | None]:
@@ -94,12 +95,12 @@ def _block_expansion(
     if share <= 0 or not np.isfinite(value):
         return value, gradient, None
     if share < 1:
-        block = _influential(block, np.abs(slopes).sum(axis=1), share)
+        block = influential(block, np.abs(slopes).sum(axis=1), share)
         rows = loss.log_likelihood(scores(block.x, raw, block.offset), block, 2)
     return value, gradient, selection.gram(block.x, weighted(rows.hessian, block))
 
 
-def _influential(block: Block, influence: Array, share: float) -> Block:
+def influential(block: Block, influence: Array, share: float) -> Block:
     """A systematic sample in proportion to the size of each row's residual.
 
     That takes the rare events for certain, and non-events in proportion to their curvature.

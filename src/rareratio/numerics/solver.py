@@ -9,19 +9,18 @@ from dataclasses import dataclass, replace
 from enum import Enum
 
 import numpy as np
-from scipy import optimize
 
 from rareratio.base.threads import single_threaded_blas
 from rareratio.base.types import Array, Mask
+from rareratio.numerics.limited_memory import MOST_ITERATIONS, limited_memory
 from rareratio.numerics.objective import Expansion, Objective
 from rareratio.numerics.penalties import Penalty
-from rareratio.numerics.quadratic import newton_step
+from rareratio.numerics.steps import Step, line_search, support, working_set
 
 #: Beyond this many moving coefficients no Hessian is formed.
 MOST_NEWTON_COEFFICIENTS = 2_500
 #: A fit to within this many log-likelihood units can do with a much rougher Hessian.
 _ROUGH = 0.05
-_LONGEST_STEP = 5.0
 
 
 class Status(Enum):
@@ -82,12 +81,12 @@ def minimise(
         if isinstance(start, Solution):
             here = start.expansion
         else:
-            selected = _support(start, penalty)
+            selected = support(start, penalty)
             if selected.sum() > MOST_NEWTON_COEFFICIENTS:
-                return _limited_memory(objective, penalty, start)
+                return _without_hessian(objective, penalty, start)
             if not warm:
                 start = _pilot(objective, penalty, start)
-                selected = _support(start, penalty)
+                selected = support(start, penalty)
             here = objective.expand(start, selected, _share(objective, selected, tolerance))
         return _descend(objective, penalty, here, tolerance, max_iterations)
 
@@ -119,63 +118,19 @@ def _pilot(objective: Objective, penalty: Penalty, start: Array) -> Array:
     return fit.coef
 
 
-def _support(coef: Array, penalty: Penalty) -> Mask:
-    support = penalty.free & ((coef != 0) | (penalty.l1 == 0))
-    support[:, 0] = True
-    return support
-
-
-def _working_set(here: Expansion, coef: Array, penalty: Penalty) -> Mask:
-    """The support of `coef`, and the zeros that are nearest to leaving zero."""
-    selected = _support(coef, penalty)
-    near = penalty.free & ~selected & (np.abs(here.gradient) > 0.9 * penalty.l1)
-    room = max(30, int(selected.sum()))
-    if near.sum() > room:
-        pull = np.abs(here.gradient[near]) / penalty.l1[near]
-        near[near] = pull >= np.partition(pull, -room)[-room]
-    return selected | near
-
-
-@dataclass(frozen=True, eq=False)
-class _Step:
-    """A Newton step, what it promises to gain, and whether the working set left any out."""
-
-    move: Array
-    gain: float
-    size: float
-    complete: bool
-
-    @staticmethod
-    def at(here: Expansion, penalty: Penalty) -> "_Step":
-        slope = here.gradient + penalty.l2 * here.coef
-        wanted = penalty.free & ((here.coef != 0) | (np.abs(slope) >= penalty.l1))
-        moving = wanted & here.selected
-        move = np.zeros_like(here.coef)
-        if moving.any():
-            inside = moving[here.selected].nonzero()[0]
-            hessian = here.hessian.take(inside, 0).take(inside, 1)
-            hessian.flat[:: len(inside) + 1] += penalty.l2[moving]
-            move[moving] = newton_step(
-                hessian, slope[moving], here.coef[moving], penalty.l1[moving]
-            )
-        shrinkage = np.abs(here.coef) - np.abs(here.coef + move)
-        gain = float(np.vdot(penalty.l1, shrinkage) - np.vdot(slope, move))
-        return _Step(move, gain, float(np.abs(move).max()), bool((moving == wanted).all()))
-
-
 def _descend(
     objective: Objective, penalty: Penalty, here: Expansion, tolerance: float | None, limit: int
 ) -> Solution:
-    step = _Step(np.zeros_like(here.coef), np.inf, np.inf, False)
+    step = Step(np.zeros_like(here.coef), np.inf, np.inf, False)
     if not np.isfinite(here.value):
         return _solution(here, step, penalty, Status.STALLED, 0)
     unit = objective.rows.totals.weight.sum() / len(objective.rows)
-    setbacks = 0
+    setbacks = kinks = 0
     for iteration in range(limit):
-        before, step = step, _Step.at(here, penalty)
-        selected = _working_set(here, here.coef + step.move, penalty) | _support(here.coef, penalty)
+        before, step = step, Step.at(here, penalty)
+        selected = working_set(here, here.coef + step.move, penalty) | support(here.coef, penalty)
         if selected.sum() > MOST_NEWTON_COEFFICIENTS:
-            return _limited_memory(objective, penalty, here.coef)
+            return _without_hessian(objective, penalty, here.coef)
         share = _share(objective, selected, tolerance)
         small = 1e-4 if share < 1 or objective.rows.passes_are_costly else 1e-6
         if status := _verdict(here, step, tolerance, small, unit):
@@ -186,18 +141,36 @@ def _descend(
             share = 1.0
         elif share < 1 and rate <= 0.5 and step.size < 0.1 and (selected <= here.selected).all():
             selected, share = here.selected, 0.0
-        there = _line_search(objective, penalty, here, step, selected, share)
+        there = line_search(objective, penalty, here, step, selected, share)
+        kinks = kinks + 1 if _broke_its_promise(here, there or here, step, penalty, unit) else 0
+        if kinks >= (1 if there is None else 3):
+            still = replace(step, move=0 * step.move)
+            return _solution(here, still, penalty, Status.CONVERGED, iteration)
         if there is None and here.exact:
             status = Status.STALLED if step.gain > 1e-6 * unit else Status.FLAT
             return _solution(here, step, penalty, status, iteration)
         if there is None:
             setbacks, there = limit, objective.expand(here.coef, selected)
         here = there
-    return _solution(here, _Step.at(here, penalty), penalty, Status.ITERATION_LIMIT, limit)
+    return _solution(here, Step.at(here, penalty), penalty, Status.ITERATION_LIMIT, limit)
+
+
+def _broke_its_promise(
+    here: Expansion, there: Expansion, step: Step, penalty: Penalty, unit: float
+) -> bool:
+    """Whether a short exact Newton step gained next to none of the little that it promised.
+
+    A smooth loss does not keep doing that. The optimum of a hard maximum or a clipped link lies
+    on kinks, where the gradient never vanishes.
+    """
+    if not (here.exact and step.complete and step.size < 0.5 and 1e-7 < step.gain / unit < 0.2):
+        return False
+    fall = here.value + penalty(here.coef) - there.value - penalty(there.coef)
+    return fall < min(0.1 * step.gain, 1e-3 * unit)
 
 
 def _verdict(
-    here: Expansion, step: _Step, tolerance: float | None, small: float, unit: float
+    here: Expansion, step: Step, tolerance: float | None, small: float, unit: float
 ) -> Status | None:
     """The stopping rule. `unit` is the mean weight, so that scaling the weights changes nothing."""
     if not step.complete:
@@ -212,7 +185,7 @@ def _verdict(
 
 
 def _solution(
-    here: Expansion, step: _Step, penalty: Penalty, status: Status, iterations: int
+    here: Expansion, step: Step, penalty: Penalty, status: Status, iterations: int
 ) -> Solution:
     coef, value = here.coef, here.value
     if status is Status.CONVERGED and step.size < 0.02:
@@ -222,74 +195,8 @@ def _solution(
     return Solution(coef, value, value + penalty(coef), status, iterations, here, step.move)
 
 
-def _line_search(
-    objective: Objective,
-    penalty: Penalty,
-    here: Expansion,
-    step: _Step,
-    selected: Mask,
-    share: float,
-) -> Expansion | None:
-    """Backtrack until the loss falls enough. The first trial, which mostly holds, is a full pass."""
-    base = here.value + penalty(here.coef)
-    longest = max(_LONGEST_STEP, float(np.abs(here.coef).max()))
-    length = min(1.0, longest / max(step.size, 1e-300))
-    coef = here.coef + length * step.move
-    there = objective.expand(coef, selected, share)
-    value = there.value
-    for _ in range(30):
-        rise = value + penalty(coef) - base
-        if rise <= -1e-4 * length * step.gain + 1e-13 * abs(base):
-            there = there if there.coef is coef else objective.expand(coef, selected, share)
-            return there if share > 0 else _updated(here, there)
-        promised = length * step.gain
-        length *= max(0.1, promised / (2 * (rise + promised))) if rise > 0 else 0.25
-        coef = here.coef + length * step.move
-        value = objective.value(coef)
-    return None
-
-
-def _updated(here: Expansion, there: Expansion) -> Expansion:
-    """Carry the Hessian over to the new point, with a BFGS update if the curvature allows."""
-    move = (there.coef - here.coef)[here.selected]
-    seen, expected = (there.gradient - here.gradient)[here.selected], here.hessian @ move
-    hessian = here.hessian
-    if min(seen @ move, expected @ move) > 0:
-        hessian = hessian + np.outer(seen, seen / (seen @ move))
-        hessian -= np.outer(expected, expected / (expected @ move))
-    return replace(there, hessian=hessian)
-
-
-def _limited_memory(objective: Objective, penalty: Penalty, start: Array) -> Solution:
-    """L-BFGS for very wide problems, on the positive and negative parts of L1 coefficients."""
-    free, split = penalty.free, penalty.free & (penalty.l1 > 0)
-    n_free, nothing = int(free.sum()), np.zeros_like(free)
-
-    def unpack(parts: Array) -> Array:
-        coef = start.copy()
-        coef[free] = parts[:n_free]
-        coef[split] -= parts[n_free:]
-        return coef
-
-    l1 = np.append(penalty.l1[free], penalty.l1[split])
-
-    def evaluate(parts: Array) -> tuple[float, Array]:
-        coef = unpack(parts)
-        here = objective.expand(coef, nothing, 0.0)
-        slope = here.gradient + penalty.l2 * coef
-        value = here.value + np.vdot(penalty.l2, coef * coef) / 2 + l1 @ parts
-        return float(value), np.append(slope[free], -slope[split]) + l1
-
-    lowest = np.where(l1 > 0, 0.0, -np.inf)
-    result = optimize.minimize(
-        evaluate,
-        np.maximum(np.append(start[free], -start[split]), lowest),
-        jac=True,
-        method="L-BFGS-B",
-        bounds=optimize.Bounds(lowest, np.inf) if split.any() else None,
-        options={"maxiter": 2_000, "ftol": 1e-12, "gtol": 0.0},
-    )
-    here = objective.expand(unpack(result.x), nothing, 0.0)
-    status = Status.ITERATION_LIMIT if result.status == 1 else Status.CONVERGED
+def _without_hessian(objective: Objective, penalty: Penalty, start: Array) -> Solution:
+    here, iterations = limited_memory(objective, penalty, start)
+    status = Status.CONVERGED if iterations < MOST_ITERATIONS else Status.ITERATION_LIMIT
     penalised = here.value + penalty(here.coef)
-    return Solution(here.coef, here.value, penalised, status, result.nit, here, 0 * here.coef)
+    return Solution(here.coef, here.value, penalised, status, iterations, here, 0 * here.coef)

@@ -1,0 +1,95 @@
+"""One iteration of the solver: the working set, the Newton step and the line search."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from rareratio.base.types import Array, Mask
+from rareratio.numerics.objective import Expansion, Objective
+from rareratio.numerics.penalties import Penalty
+from rareratio.numerics.quadratic import newton_step
+
+_LONGEST_STEP = 5.0
+
+
+def support(coef: Array, penalty: Penalty) -> Mask:
+    """The coefficients that are not held at zero, and every intercept."""
+    selected = penalty.free & ((coef != 0) | (penalty.l1 == 0))
+    selected[:, 0] = True
+    return selected
+
+
+def working_set(here: Expansion, coef: Array, penalty: Penalty) -> Mask:
+    """The support of `coef`, and the zeros that are nearest to leaving zero."""
+    selected = support(coef, penalty)
+    near = penalty.free & ~selected & (np.abs(here.gradient) > 0.9 * penalty.l1)
+    room = max(30, int(selected.sum()))
+    if near.sum() > room:
+        pull = np.abs(here.gradient[near]) / penalty.l1[near]
+        near[near] = pull >= np.partition(pull, -room)[-room]
+    return selected | near
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """A Newton step, what it promises to gain, and whether the working set left any out."""
+
+    move: Array
+    gain: float
+    size: float
+    complete: bool
+
+    @staticmethod
+    def at(here: Expansion, penalty: Penalty) -> "Step":
+        slope = here.gradient + penalty.l2 * here.coef
+        wanted = penalty.free & ((here.coef != 0) | (np.abs(slope) >= penalty.l1))
+        moving = wanted & here.selected
+        move = np.zeros_like(here.coef)
+        if moving.any():
+            inside = moving[here.selected].nonzero()[0]
+            hessian = here.hessian.take(inside, 0).take(inside, 1)
+            hessian.flat[:: len(inside) + 1] += penalty.l2[moving]
+            move[moving] = newton_step(
+                hessian, slope[moving], here.coef[moving], penalty.l1[moving]
+            )
+        shrinkage = np.abs(here.coef) - np.abs(here.coef + move)
+        gain = float(np.vdot(penalty.l1, shrinkage) - np.vdot(slope, move))
+        return Step(move, gain, float(np.abs(move).max()), bool((moving == wanted).all()))
+
+
+def line_search(
+    objective: Objective,
+    penalty: Penalty,
+    here: Expansion,
+    step: Step,
+    selected: Mask,
+    share: float,
+) -> Expansion | None:
+    """Backtrack until the loss falls enough. The first trial, which mostly holds, is a full pass."""
+    base = here.value + penalty(here.coef)
+    longest = max(_LONGEST_STEP, float(np.abs(here.coef).max()))
+    length = min(1.0, longest / max(step.size, 1e-300))
+    coef = here.coef + length * step.move
+    there = objective.expand(coef, selected, share)
+    value = there.value
+    for _ in range(30):
+        rise = value + penalty(coef) - base
+        if rise <= -1e-4 * length * step.gain + 1e-13 * abs(base):
+            there = there if there.coef is coef else objective.expand(coef, selected, share)
+            return there if share > 0 else _updated(here, there)
+        promised = length * step.gain
+        length *= max(0.1, promised / (2 * (rise + promised))) if rise > 0 else 0.25
+        coef = here.coef + length * step.move
+        value = objective.value(coef)
+    return None
+
+
+def _updated(here: Expansion, there: Expansion) -> Expansion:
+    """Carry the Hessian over to the new point, with a BFGS update if the curvature allows."""
+    move = (there.coef - here.coef)[here.selected]
+    seen, expected = (there.gradient - here.gradient)[here.selected], here.hessian @ move
+    hessian = here.hessian
+    if min(seen @ move, expected @ move) > 0:
+        hessian = hessian + np.outer(seen, seen / (seen @ move))
+        hessian -= np.outer(expected, expected / (expected @ move))
+    return replace(there, hessian=hessian)
