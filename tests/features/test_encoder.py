@@ -334,3 +334,17 @@ def test_repeated_sparse_entries_add_up():
     twice = sparse.csr_array(([1.0, 1.0, -2.0], [0, 0, 0], [0, 2, 3]), shape=(2, 1))
     assert loaded(twice).encoder.terms[0].sd == 2
     assert twice.nnz == 3
+
+
+@pytest.mark.parametrize("form", [np.asarray, pl.DataFrame])
+@pytest.mark.parametrize("slope", [2.0, 0.0])
+def test_scores_notice_gaps_and_infinities_even_under_a_slope_of_zero(form, slope):
+    X = np.random.default_rng(0).random((70_000, 2))
+    encoder, raw, filled = loaded(X).encoder, np.array([[1, 3, slope]]), X.copy()
+    X[60_000, 1], filled[60_000, 1] = NAN, X[:, 1].mean()
+    with pytest.warns(RareRatioWarning, match="missing value in 1 row"):
+        z = encoder.apply_to_scores(form(X), lambda z, _: z[:, 0], raw, offset=-1)
+    assert_allclose(z, filled @ [3, slope], atol=1e-12)
+    X[60_000, 1] = np.inf
+    with pytest.raises(InputError, match="infinity in row 60000"):
+        encoder.apply_to_scores(form(X), lambda z, _: z, raw)

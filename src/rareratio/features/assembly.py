@@ -11,6 +11,7 @@ from rareratio.base.checks import listing
 from rareratio.base.errors import warn
 from rareratio.base.types import Array, Indices, Matrix
 from rareratio.features.columns import Columns
+from rareratio.numerics.objective import scores
 
 if TYPE_CHECKING:
     from rareratio.features.encoder import Column, Term
@@ -73,6 +74,19 @@ class Assembly:
             for name, labels in columns.labels.items()
             if name in plan.spans
         }
+
+    def scored(self, rows: slice | None, raw: Array, offset: Array | None) -> tuple[Array, Matrix]:
+        """The linear scores of some rows, and their terms.
+
+        Finite scores show that the numbers were finite, which saves reading them twice.
+        """
+        if self._plan.plain and self._plan.sparse == sparse.issparse(self._columns.numbers):
+            x = self._columns.matrix(rows)
+            with np.errstate(over="ignore", invalid="ignore"):
+                if np.isfinite((z := scores(x, raw, offset)).sum()):
+                    return z, x
+        x = self.terms(rows)
+        return scores(x, raw, offset), x
 
     def terms(self, rows: slice | None = None) -> Matrix:
         """The terms of some rows, or all. Clean numbers pass through uncopied."""

@@ -173,35 +173,53 @@ class Encoder:
         A block's offsets are None if `offset` is. A Dask table gives a lazy Dask array.
         """
         if is_dask(table):
-            return self._apply_lazily(table, function, offset)
+            example = function(self._plan.means[None], None if offset is None else np.zeros(1))
+            return self._lazily(table, partial(self.apply, function=function), example, offset)
+        return self._by_block(table, offset, lambda part, rows, o: function(part.terms(rows), o))
+
+    def apply_to_scores(
+        self,
+        table: TableLike,
+        function: Callable[[Array, Matrix], Any],
+        raw: Array,
+        offset: Any = None,
+    ) -> Any:
+        """Like `apply`, but quicker, for ``function(scores, terms)`` of coefficients `raw`."""
+        if is_dask(table):
+            apply = partial(self.apply_to_scores, function=function, raw=raw)
+            example = function(np.zeros((1, len(raw))), self._plan.means[None])
+            return self._lazily(table, apply, example, offset)
+        return self._by_block(
+            table, offset, lambda part, rows, o: function(*part.scored(rows, raw, o))
+        )
+
+    def _by_block(
+        self, table: TableLike, offset: Any, step: Callable[[Assembly, slice | None, Any], Any]
+    ) -> Any:
         columns = self.reader.read(Source.of(table))
         if offset is not None:
             offset = check_row_values("offset", offset, columns.n_rows)
         assembly, slices = self.assembly(columns), self.slices(columns)
 
         def block(rows: slice) -> Any:
-            return function(assembly.terms(rows), None if offset is None else offset[rows])
+            return step(assembly, rows, None if offset is None else offset[rows])
 
-        whole = len(slices) == 1
-        result = function(assembly.terms(), offset) if whole else stack_rows(block, slices)
+        result = step(assembly, None, offset) if len(slices) == 1 else stack_rows(block, slices)
         assembly.warn_of_novelties()
         return result
 
-    def _apply_lazily(self, table: TableLike, function: PerRow, offset: Any) -> Any:
+    def _lazily(
+        self, table: TableLike, apply: Callable[..., Any], example: Any, offset: Any
+    ) -> Any:
         self.reader.positions(head_of(table))
         partitions = Partitions.of(table)
-        example = function(self._plan.means[None], None if offset is None else np.zeros(1))
-        apply = partial(_apply_to_partition, self, function)
-        return partitions.array(apply, example, partitions.split("offset", offset))
+        offsets = partitions.split("offset", offset)
+        return partitions.array(lambda part, o: apply(part, offset=o), example, offsets)
 
 
 def level_term_name(column: str, level: str | None) -> str:
     """The name of the indicator of a level, or of a gap."""
     return f"{column} missing" if level is None else f"{column}={level}"
-
-
-def _apply_to_partition(encoder: Encoder, function: PerRow, table: TableLike, offset: Any) -> Any:
-    return encoder.apply(table, function, offset)
 
 
 def _as_dense(x: Matrix, _: Array | None) -> Array:

@@ -9,6 +9,9 @@ from rareratio.base.types import Array, Mask, Matrix
 from rareratio.numerics.rows import Block, MemoryRows, Rows
 from rareratio.numerics.scaling import Scaling
 
+#: So many values are still in the cache when they are read a second time.
+_TILE_CELLS = 64_000
+
 
 @dataclass(frozen=True, eq=False)
 class Moments:
@@ -31,15 +34,15 @@ class Moments:
     @np.errstate(over="ignore", invalid="ignore")
     def of_block(block: Block) -> "Moments":
         """NaN is left out and counted; an infinity makes its column's moments not finite."""
-        x, weights = block.x.astype(float, copy=False), block.weights
-        total = np.full(x.shape[1], weights.sum())
-        mean = weights @ x / np.maximum(total, 1e-300)
-        second = _sum_of_squares(x, block.weight)
-        squares, missing = second - total * mean**2, np.zeros(x.shape[1])
+        weights = block.weights
+        total = np.full(block.x.shape[1], weights.sum())
+        first, second = _sums(block.x, weights, weighted=block.weight is not None)
+        mean = first / np.maximum(total, 1e-300)
+        squares, missing = second - total * mean**2, np.zeros(len(total))
         # Only columns with gaps, or far from zero, need the slower two-pass formula.
         (doubtful,) = np.nonzero(~(squares >= 1e-5 * second))
         if len(doubtful):
-            parts = _two_pass(x[:, doubtful], weights)
+            parts = _two_pass(block.x[:, doubtful].astype(float, copy=False), weights)
             for whole, part in zip((total, mean, squares, missing), parts, strict=True):
                 whole[doubtful] = part
         return Moments(total, mean, squares, missing)
@@ -65,13 +68,23 @@ class Moments:
         return Scaling(self.mean, np.where(self.constant, 1.0, self.sd))
 
 
-def _sum_of_squares(x: Matrix, weight: Array | None) -> Array:
+def _sums(x: Matrix, weights: Array, *, weighted: bool) -> tuple[Array, Array]:
+    """The weighted sums of each column's values and of their squares."""
     if sparse.issparse(x):
-        squares = sparse.csr_array((x.data * x.data, x.indices, x.indptr), x.shape)
-        return squares.sum(axis=0) if weight is None else weight @ squares
-    if weight is not None:
-        return weight @ (x * x)
-    return np.vecdot(x.T, x.T) if x.strides[0] == x.itemsize else np.einsum("ij,ij->j", x, x)
+        squares = sparse.csr_array((np.square(x.data, dtype=float), x.indices, x.indptr), x.shape)
+        return weights @ x, weights @ squares
+    first, second = np.zeros((2, x.shape[1]))
+    size = max(_TILE_CELLS // max(x.shape[1], 1), 256)
+    for start in range(0, len(x), size):
+        tile, own = x[start : start + size].astype(float, copy=False), weights[start : start + size]
+        first += own @ tile
+        if weighted:
+            second += own @ (tile * tile)
+        elif tile.strides[0] == tile.itemsize:
+            second += np.vecdot(tile.T, tile.T)
+        else:
+            second += np.einsum("ij,ij->j", tile, tile)
+    return first, second
 
 
 def _two_pass(x: Matrix, weights: Array) -> tuple[Array, Array, Array, Array]:
