@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from rareratio.base.errors import InputError
 from rareratio.base.types import Array
 from rareratio.numerics.losses import by_outcome
 from rareratio.numerics.rows import Block, Rows
@@ -73,6 +74,8 @@ def balanced(rows: Rows) -> Rows:
 def with_quadrature(block: Block) -> Block:
     """The events, and then every row again as background, weighted by its `offset`."""
     assert block.offset is not None
+    if (block.offset < 0).any():
+        raise InputError(f"quadrature_weight must not be negative; got {block.offset.min():g}.")
     plain = replace(block, weight=block.weights, offset=None)
     background = replace(
         plain, event=np.zeros(len(block), bool), weight=block.weights * block.offset

@@ -15,7 +15,7 @@ from rareratio.ratio.base import Samples
 from rareratio.ratio.presence.base import BasePresence
 from rareratio.ratio.presence.lasso import fit_lasso, penalty_weights, ramp_scores
 from rareratio.ratio.presence.ramps import Ramps
-from rareratio.ratio.presence.sampling import fingerprints
+from rareratio.ratio.presence.sampling import fingerprints, merged
 from rareratio.ratio.presence.survey import Survey
 
 #: Each class of feature, and the number of presences from which it is used by default.
@@ -96,7 +96,7 @@ class MaxEnt(BasePresence):
         multiplier = check_number("regularization", self.regularization, 0, strict=True)
         check_choice("clamp", self.clamp, (True, False))
         numeric = np.array([not term.is_indicator for term in samples.terms], bool)
-        self.feature_classes_ = self._classes(samples.target_weight.sum(), int(numeric.sum()))
+        self.feature_classes_ = self._classes(self.totals_.weight[1], int(numeric.sum()))
         block = self._training_rows(samples)
         ramps = Ramps.candidates(block.x, numeric, self.feature_classes_)
         l1 = penalty_weights(ramps, block.take(block.event), numeric, self.feature_classes_)
@@ -125,12 +125,12 @@ class MaxEnt(BasePresence):
         return classes
 
     def _training_rows(self, samples: Samples) -> Block:
-        target, source = samples.target, samples.source
-        added = ~np.isin(fingerprints(target), fingerprints(source))
+        block = samples.rows.collect()
+        target, source = (merged(block.take(side)) for side in (block.event, ~block.event))
+        added = ~np.isin(fingerprints(target.x), fingerprints(source.x))
         added &= check_choice("add_presences", self.add_presences, (True, False))
-        x = np.asfortranarray(np.concatenate([target, source, target[added]]))
-        weights = samples.target_weight, samples.source_weight, samples.target_weight[added]
-        return Block(x, np.arange(len(x)) < len(target), np.concatenate(weights))
+        block = Block.join([target, source, target.take(added)])
+        return Block(np.asfortranarray(block.x), np.arange(len(block)) < len(target), block.weight)
 
     def _log_ratio(self, x: Matrix) -> Array:
         return ramp_scores(self.ramps_, self.ramp_coef_, x, clamp=self.clamp)

@@ -1,26 +1,26 @@
 """The imbalance limit as an estimator: a Poisson point process over a background."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
-from rareratio.base.checks import check_choice, check_number, check_seed, check_weights
+from rareratio.base.checks import check_choice, check_number, check_seed
 from rareratio.base.display import Summary
 from rareratio.base.errors import InputError, warn
 from rareratio.base.types import Array, Matrix, TableLike
 from rareratio.features.bases import BASES, Basis
 from rareratio.features.groups import resolve_groups
 from rareratio.features.intake import Data
-from rareratio.features.stacking import row_count
 from rareratio.fitting.estimates import Estimates, normal_quantile
 from rareratio.numerics.poisson import balanced, with_quadrature
 from rareratio.ratio.base import Samples
 from rareratio.ratio.presence.base import BasePresence
 from rareratio.ratio.presence.fitting import Problem
 from rareratio.ratio.presence.intensity import Intensity
-from rareratio.ratio.presence.sampling import tuning_sample
+from rareratio.ratio.presence.sampling import distinct_sample
 from rareratio.theory.limit import Limit
 
 
@@ -155,8 +155,12 @@ class PointProcess(BasePresence):
         return self
 
     def _load_quadrature(self, X: TableLike, y: Any, weight: Any, quadrature: Any) -> Data:
-        quadrature = check_weights("quadrature_weight", quadrature, row_count(X))
-        data = self._load(X, y, sample_weight=weight, offset=quadrature)
+        try:
+            data = self._load(X, y, sample_weight=weight, offset=quadrature)
+        except InputError as error:  # the weights are checked in the place of an offset
+            raise InputError(
+                re.sub(r"\boffset (?=must|has)", "quadrature_weight ", str(error))
+            ) from None
         data = replace(data, rows=data.rows.map(with_quadrature, keep=True))
         if not data.rows.totals.count[0]:
             raise InputError("quadrature_weight is zero on every row, which leaves no background.")
@@ -182,7 +186,7 @@ class PointProcess(BasePresence):
         if kind == "auto":
             kind = "kernel" if tuned and groups.members.shape[0] == 1 and limit.q == 1 else "linear"
         rows = balanced(samples.rows)
-        sample, whole = tuning_sample(rows, len(samples.terms), seed)
+        sample, whole = distinct_sample(rows, len(samples.terms), seed)
         basis = Basis.fit(kind, sample, samples.terms)
         if kind == "kernel":
             for members in np.unique(groups.members, axis=0):

@@ -22,6 +22,7 @@ from rareratio.numerics.scaling import Scaling
 from rareratio.numerics.solver import MOST_NEWTON_COEFFICIENTS, Solution, Status, minimise
 from rareratio.ratio.presence import tuning
 from rareratio.ratio.presence.intensity import Intensity, named_terms
+from rareratio.ratio.presence.sampling import thinned
 from rareratio.ratio.presence.survey import Survey
 from rareratio.theory.limit import Limit
 from rareratio.theory.logscale import ln_q_exp
@@ -30,7 +31,10 @@ from rareratio.theory.logscale import ln_q_exp
 _ESCAPE = 5.0
 #: How far a tuned or heavy-tailed log intensity may rise above its highest value in training.
 _HEADROOM = 1.0
-_STARTS = 8
+_STARTS, _SEARCH_SATURATION = 8, 20.0
+_TUNING_EVENTS, _TUNING_OTHERS = 2_500, 3_000
+#: With so many sampled rows for each event, a tuned curved fit gains nothing from more background.
+_AMPLE = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,37 +70,47 @@ class Problem:
     @cached_property
     def _is_linear(self) -> bool:
         standard, blocks = self.basis.standard, self.basis.blocks
-        return np.isinf(standard.low).all() and all(block.kind == "linear" for block in blocks)
+        return all(np.isinf(standard.low)) and all(block.kind == "linear" for block in blocks)
 
-    @cached_property
-    def _expanded_sample(self) -> Rows:
-        return MemoryRows(self.sample if self._is_linear else self.basis.expand(self.sample))
+    @property
+    def _all_rows(self) -> Rows:
+        return MemoryRows(self.sample) if self.whole else self.rows
 
-    def _objective(self, saturation: float, *, every_row: bool = True) -> Objective:
-        rows, standard = self._expanded_sample, self.basis.standard
-        if every_row and not self.whole:
-            rows = self.rows if self._is_linear else self.rows.map(self.basis.expand)
-        scaling = Scaling.identity(self.basis.n_terms)
+    def _objective(self, rows: Rows, saturation: float) -> Objective:
+        loss, standard = PoissonProcess(self.limit, saturation), self.basis.standard
         if self._is_linear:
-            scaling = Scaling(standard.centre, standard.scale)
-        return Objective(rows, PoissonProcess(self.limit, saturation), scaling)
+            return Objective(rows, loss, Scaling(standard.centre, standard.scale))
+        expanded = rows.map(self.basis.expand, keep=rows is not self.rows, same_totals=True)
+        return Objective(expanded, loss, Scaling.identity(self.basis.n_terms))
 
-    def _start(self, saturation: float, penalty: Penalty) -> Array:
+    def _start(self, objective: Objective, penalty: Penalty) -> Array:
         count = len(self.members)
         flat = np.array([ln_q_exp(-np.log(count), q) for q in np.broadcast_to(self.limit.q, count)])
         if count == 1:
             return flat_start(self.members, flat)
-        objective = self._objective(saturation, every_row=False)
         return best_start(objective, penalty, flat, _STARTS, self.seed)
 
+    @cached_property
+    def _tuning_rows(self) -> Block:
+        """Few rows, whose weights claim no more events than they hold."""
+        few = thinned(self.sample, _TUNING_EVENTS, _TUNING_OTHERS)
+        if len(few.event_rows) == len(self.sample.event_rows):
+            return few
+        return replace(few, weight=few.weights * _TUNING_EVENTS / self.rows.totals.count[1])
+
     def tuned(self) -> Fit:
-        """Ridge weights from the marginal likelihood, on the loss that no event can run off with."""
-        on_sample = self._objective(tuning.SATURATION, every_row=False)
-        prior = tuning.Prior.of(self.basis, self.members)
-        near, penalty = prior.learn(on_sample, self._start(tuning.SATURATION, prior.penalty))
-        objective = self._objective(tuning.SATURATION)
+        """Ridge weights from the marginal likelihood, under the logistic form of the loss."""
+        few, saturation = self._tuning_rows, tuning.saturation(self.rows.totals.weight[1])
+        on_few = self._objective(MemoryRows(few), saturation)
+        prior = tuning.Prior.first(self.basis, self.members)
+        start = self._start(on_few, prior.penalty)
+        penalty, near = tuning.tune(prior, on_few, few, self.terms, start)
+        ample = len(self.sample) > _AMPLE * len(self.sample.event_rows) and not self._is_linear
+        objective = self._objective(
+            MemoryRows(self.sample) if ample else self._all_rows, saturation
+        )
         if len(self.members) == 1:
-            solution = minimise(objective, penalty, near, tolerance=1e-4, warm=True)
+            solution = minimise(objective, penalty, near, tolerance=1e-3, warm=True)
         else:
             solution, penalty = polish(objective, penalty, near, self.limit.attribution)
         return self._describe(objective, solution, penalty, "ridge, by marginal likelihood")
@@ -106,12 +120,15 @@ class Problem:
         if alpha == 0 and self.members.sum() >= min(len(self.sample) - 1, MOST_NEWTON_COEFFICIENTS):
             problem = f"{self.members.sum():,} terms are too many for an unpenalised fit"
             return self._instead(problem)
-        objective = self._objective(np.inf)
+        objective = self._objective(self._all_rows, np.inf)
         asked = Penalty.elastic_net(self.members, alpha * self.rows.totals.weight[1], l1_ratio)
         # Under the Poisson loss the best start would be a spike on an outlying event.
-        start = self._start(tuning.SATURATION, asked)
-        if not np.isfinite(objective.value(start)):
-            start = self._start(np.inf, asked)
+        on_sample = self._objective(
+            MemoryRows(thinned(self.sample, _TUNING_EVENTS, _TUNING_OTHERS)), _SEARCH_SATURATION
+        )
+        start = self._start(on_sample, asked)
+        if not np.isfinite(objective.value(start)):  # a heavy or a bounded tail rules it out
+            start = self._start(replace(on_sample, loss=objective.loss), asked) / 2
         solution, penalty = polish(objective, asked, start, self.limit.attribution)
         named = f"alpha {alpha:g}, l1_ratio {l1_ratio:g}" if alpha else "none"
         fit = self._describe(objective, solution, penalty, named)
@@ -122,6 +139,7 @@ class Problem:
         columns = listing(self._steepest(solution.coef))
         background_top, event_top = fit.survey.top
         if solution.status is not Status.CONVERGED or event_top > background_top + _ESCAPE:
+            columns = listing(self._overstepped()) or columns
             return self._instead(
                 f"Some events lie outside the background in {columns}, so the likelihood has no "
                 "finite maximum"
@@ -134,6 +152,13 @@ class Problem:
 
     def _instead(self, problem: str) -> Fit:
         return replace(self.tuned(), warnings=(f"{problem}. This is the fit of alpha='auto'.",))
+
+    def _overstepped(self) -> list[str]:
+        """The columns in which events lie furthest beyond the background's range."""
+        x, others = self.sample.x, self.sample.x[~self.sample.event]
+        excess = 1 - np.ptp(others, axis=0) / np.maximum(np.ptp(x, axis=0), 1e-300)
+        (far,) = np.nonzero(excess > excess.max(initial=0) / 3)
+        return list(dict.fromkeys(self.terms[j].column for j in far))
 
     def _steepest(self, coef: Array) -> list[str]:
         sizes = np.abs(coef[:, 1:]).max(axis=0)
@@ -160,9 +185,7 @@ class Problem:
         if self.groups.free and self.limit.exchangeable(len(shares)):
             estimates = estimates.reordered(np.argsort(-shares, kind="stable"))
         intensity = Intensity(self.limit, None if self._is_linear else self.basis, estimates)
-        survey = Survey.of(
-            MemoryRows(self.sample) if self.whole else self.rows, intensity.log_ratio
-        )
+        survey = Survey.of(self._all_rows, intensity.log_ratio)
         assert isinstance(objective.loss, PoissonProcess)
         bounded = objective.loss.saturation < np.inf
         if bounded or np.max(self.limit.q) > 1:

@@ -65,8 +65,7 @@ def fit_lasso(ramps: Ramps, block: Block, l1: Array) -> Lasso:
         if len(block) > 3 * _PILOT_ROWS:
             pilot = MemoryRows(block).sample(_PILOT_ROWS, _PILOT_ROWS)
             fit = _generate(ramps, pilot, l1, fit, slack=0.2, tolerance=0.3)
-        fit = _generate(ramps, block, l1, fit, slack=1e-3, tolerance=1e-3)
-    return fit
+        return _generate(ramps, block, l1, fit, slack=1e-3, tolerance=1e-4)
 
 
 def _generate(

@@ -45,7 +45,8 @@ def boyce_curve(
 
     Examples
     --------
-    >>> centres, ratios = boyce_curve(presence=[1, 4, 4, 4], background=[0, 4], width=0.5, windows=2)
+    >>> scores = {"presence": [1, 4, 4, 4], "background": [0, 4]}
+    >>> centres, ratios = boyce_curve(**scores, width=0.5, windows=2)
     >>> centres.tolist(), ratios.tolist()
     ([1.0, 3.0], [0.5, 1.5])
     """
