@@ -91,12 +91,13 @@ def test_a_binned_density_keeps_its_bound(width):
     assert_allclose(binned.log_density(far), exact.log_density(far), rtol=0.05)
 
 
-def test_a_sampled_density_keeps_its_bound():
+@pytest.mark.parametrize("size", [2500, 6000])
+def test_a_sampled_density_keeps_its_bound(size):
     """By Hoeffding's inequality, k rows miss by 2 / sqrt(k) of the peak once in 1,000 times."""
     rng = np.random.default_rng(0)
-    x = rng.normal(size=(6000, 5))
+    x = rng.normal(size=(size, 5))
     x[::2] += 3  # a pattern that a fixed stride would fall in step with
-    exact, sampled = (KernelDensity.fit(x, np.ones(6000), 2 * np.eye(5), k) for k in (None, 1000))
+    exact, sampled = (KernelDensity.fit(x, np.ones(size), 2 * np.eye(5), k) for k in (None, 1000))
     assert sampled.grid is None
     error = np.exp(sampled.log_density(x[:300])) - np.exp(exact.log_density(x[:300]))
     assert np.abs(error).max() <= 2 / 1000**0.5 * np.exp(exact.log_peak)

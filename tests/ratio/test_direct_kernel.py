@@ -92,9 +92,15 @@ def test_a_bandwidth_matrix_equals_a_double_loop(boundary):
     points, queries = scale(okuno_transform(problem.target)), scale(okuno_transform(problem.fresh))
     expected = np.array([stats.multivariate_normal(v, matrix).pdf(points).mean() for v in queries])
     if boundary == "probit":
-        expected /= gaussian(queries).prod(axis=1)
+        half_a_row = 0.5 / 30 * stats.multivariate_normal(cov=matrix).pdf([0, 0])
+        expected /= np.maximum(gaussian(queries).prod(axis=1), half_a_row)
     ours = published(boundary=boundary, bandwidth=matrix, conditional_cdf=Known(okuno_transform))
     assert_allclose(fit(ours, problem).predict(problem.fresh), expected, rtol=1e-10)
+
+
+def test_the_probit_does_not_explode_in_heavy_tails():
+    problem = SCENARIOS["heavy_tails"](0, 1000, 1000, fresh=1000)
+    assert fit(published(boundary="probit"), problem).predict(problem.fresh).max() < 100
 
 
 def test_the_adjusted_cdf_equals_hall_wolff_and_yao():

@@ -37,12 +37,15 @@ def shifted(rng):
         *(kind() for kind in KERNELS),
         rr.DirectKernelRatio.published(),
         rr.IndirectKernelRatio(bandwidth="scott"),
+        rr.ClassifierRatio(cv=2),
         rr.ClassifierRatio(LogisticRegression(), cv=2),
     ],
     ids=repr,
 )
 def test_scikit_learn_accepts_it(estimator):
-    check_estimator(estimator)
+    # This check would replace `cv` by its own splits; test_weights_are_repeats stands in for it.
+    folds = {"check_sample_weight_equivalence_on_dense_data": "draws its own folds"}
+    check_estimator(estimator, expected_failed_checks=folds if hasattr(estimator, "cv") else None)
 
 
 def test_weights_move_the_source_and_average_one(fit, shifted):
@@ -108,6 +111,21 @@ def test_shifted_categories_get_the_ratio_of_their_shares(fit):
     assert_allclose(ratios, [3, 1, 0.2], rtol=0.1, atol=0.03)
 
 
+def test_a_category_only_in_the_target_does_not_hide_the_others(fit):
+    target, source = (
+        pl.DataFrame({"k": np.repeat(list("abc"), n)}) for n in ([500, 100, 400], [500, 500, 0])
+    )
+    a, b, c = fit(target, source).predict(pl.DataFrame({"k": list("abc")}))
+    assert a / b == pytest.approx(5, rel=0.2)
+    assert c > a
+
+
+def test_large_weights_on_sparse_cells_invent_no_shift(fit, rng):
+    target, source = rng.random((2, 400, 9)) < 0.3
+    ratio = fit(target, source, target_weight=1000, source_weight=rng.integers(500, 2000, 400))
+    assert np.abs(ratio.predict(source) - 1).mean() < 0.05
+
+
 def test_a_shift_is_found_among_many_columns(fit, rng):
     target, source = rng.normal(size=(2, 400, 40))
     target[:, 7] += 1
@@ -119,6 +137,15 @@ def test_ties_do_not_drive_the_bandwidth_to_zero(fit, rng):
     target, source = rng.normal(1, 1, 100).round(), rng.normal(0, 1, 100).round()
     low, between, high = fit(target, source).predict([[-1.0], [-0.5], [1.0]])
     assert max(low, between) < 0.7 < 1.2 < high
+
+
+@pytest.mark.parametrize("kind", KERNELS)
+def test_the_summary_shows_a_sensible_bandwidth_for_rounded_values(kind, rng):
+    target, source = (pl.DataFrame({"age": rng.normal(m, 1, 100).round()}) for m in (1.5, 0))
+    parts = kind().fit_samples(target=target, source=source).summary().tables["parts"]
+    assert set(parts["terms"]) == {"'age'"}
+    assert all(0.2 < width < 3 for width in parts["bandwidth"] if width is not None)
+    assert "ratio is 1" in kind().fit_samples(target=source, source=source).summary().notes[0]
 
 
 def test_a_column_of_mostly_zeros(fit, rng):
@@ -170,6 +197,7 @@ def test_long_samples_are_accurate_in_linear_memory(kind, rng, monkeypatch):
         rr.DirectKernelRatio.published(max_rows=100),
         rr.DirectKernelRatio(boundary="beta", conditional_cdf="residual"),
         rr.IndirectKernelRatio.published(),
+        rr.ClassifierRatio(),
     ],
     ids=repr,
 )

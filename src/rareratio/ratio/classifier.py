@@ -11,9 +11,11 @@ from sklearn.utils.validation import has_fit_parameter
 
 from rareratio.base.checks import check_count
 from rareratio.base.errors import InputError
+from rareratio.base.threads import thread_map
 from rareratio.base.types import Array, Indices, Matrix
 from rareratio.numerics.kernel_grid import column_range
 from rareratio.ratio.base import BaseRatio, Samples
+from rareratio.ratio.ensemble.forest import Forest
 from rareratio.ratio.kernels.draws import Draws, row_keys
 from rareratio.ratio.kernels.odds import FEWEST_DRAWS, constant_of, logistic_loss, supported_ceiling
 
@@ -22,6 +24,20 @@ _CHANCE_GAIN = 4.0
 #: Probabilities of exactly 0 and 1 stand for this.
 _LARGEST_LOG_RATIO = 8.0
 _MOST_REPEATS = 200_000
+#: The default trees are too small to learn from more rows of a sample than this.
+_MOST_TREE_ROWS = 200_000
+_LEAVES = 8
+_TREES = {
+    "objective": "binary",
+    "num_leaves": _LEAVES,
+    "min_data_in_leaf": 5,
+    "lambda_l2": 5.0,
+    "max_bin": 63,
+    "use_missing": False,
+    "force_col_wise": True,
+    "num_threads": 1,
+    "verbose": -1,
+}
 
 
 class ClassifierRatio(BaseRatio):
@@ -36,7 +52,7 @@ class ClassifierRatio(BaseRatio):
     ----------
     estimator
         A scikit-learn classifier with `predict_proba` or `decision_function`. It sees encoded,
-        standardised columns. None is a small `HistGradientBoostingClassifier`.
+        standardised columns. None is a small set of boosted trees, which `save` can store.
     cv
         The number of folds.
     random_state
@@ -84,9 +100,11 @@ class ClassifierRatio(BaseRatio):
 
     def _fit(self, samples: Samples) -> None:
         rng = check_random_state(self.random_state)
-        template, cv = self._template(rng), check_count("cv", self.cv, 2)
+        template, cv = _seeded(self.estimator, rng), check_count("cv", self.cv, 2)
         weights = samples.target_weight, samples.source_weight
         draws = _one_row_a_draw(Draws.merge(samples.target, samples.source, *weights))
+        if template is None:
+            draws = draws.thinned(_MOST_TREE_ROWS)
         self.estimators_: list[Any] = []
         self.power_ = 0.0
         if not samples.terms or draws.sizes.min() < FEWEST_DRAWS:
@@ -94,10 +112,7 @@ class ClassifierRatio(BaseRatio):
         self.scaling_, self.range_ = samples.scaling, column_range(draws.x)
         sizes = draws.n_target, len(draws.x) - draws.n_target
         folds = np.concatenate([rng.permutation(size) % min(cv, *sizes) for size in sizes])
-        self.offsets_, held_out = np.zeros(folds.max() + 1), np.empty(len(folds))
-        for fold in range(len(self.offsets_)):
-            self.offsets_[fold] = self._train(clone(template), draws, np.flatnonzero(folds != fold))
-            held_out[folds == fold] = self._copy_log_ratio(fold, draws.x[folds == fold])
+        held_out = self._cross_fit(template, draws.at(self._standardised(draws.x)), folds)
         self.keys_, place = np.unique(row_keys(draws.x, *self.range_), return_inverse=True)
         self.in_fold_ = np.zeros((len(self.keys_), len(self.offsets_)), dtype=bool)
         self.in_fold_[place, folds] = True
@@ -105,49 +120,34 @@ class ClassifierRatio(BaseRatio):
         self.ceiling_ = supported_ceiling(draws, self.power_ * held_out)
         self.constant_ = constant_of(draws, np.minimum(self.power_ * held_out, self.ceiling_))
 
-    def _template(self, rng: np.random.RandomState) -> Any:
-        if self.estimator is None:
-            from sklearn.ensemble import HistGradientBoostingClassifier
-
-            template = HistGradientBoostingClassifier(
-                max_iter=50, max_leaf_nodes=8, max_bins=63, early_stopping=False
-            )
-        elif any(hasattr(self.estimator, name) for name in ("predict_proba", "decision_function")):
-            template = clone(self.estimator)
+    def _cross_fit(self, template: Any, draws: Draws, folds: Indices) -> Array:
+        """Train the copies, and return each row's log ratio from the copy that did not see it."""
+        training = [np.flatnonzero(folds != fold) for fold in range(folds.max() + 1)]
+        if template is None:
+            self.estimators_ = thread_map(lambda rows: _train_trees(draws, rows), training)
         else:
-            raise InputError(
-                "estimator must be a classifier with predict_proba or decision_function; "
-                f"got {self.estimator!r}."
-            )
-        unseeded = [
-            name
-            for name, value in template.get_params().items()
-            if name.endswith("random_state") and value is None
-        ]
-        return template.set_params(**dict.fromkeys(unseeded, rng.randint(2**31 - 1)))
-
-    def _train(self, copy: Any, draws: Draws, rows: Indices) -> float:
-        """Fit and keep a copy, and return the log odds of the target among its training rows."""
-        weight, options = draws.weight[rows], {}
-        if has_fit_parameter(copy, "sample_weight"):
-            options = {"sample_weight": weight} if np.ptp(weight) > 1e-9 else {}
-        else:
-            repeats = np.diff(np.floor(np.cumsum(weight) + 0.501), prepend=0).astype(int)
-            rows, weight = np.repeat(rows, repeats), np.ones(repeats.sum())
-        labels = draws.in_target[rows]
-        copy.fit(self._standardised(draws.x[rows]), labels.astype(int), **options)
-        self.estimators_.append(copy)
-        return float(np.log(weight[labels].sum() / weight[~labels].sum()))
+            # A user's classifier may run threads of its own, or may not be safe on ours.
+            self.estimators_ = [_train(clone(template), draws, rows) for rows in training]
+        totals = [np.bincount(draws.in_target[rows], draws.weight[rows]) for rows in training]
+        self.offsets_ = np.log(totals) @ np.array([-1.0, 1.0])
+        held_out = np.empty(len(folds))
+        for fold in range(len(training)):
+            held_out[folds == fold] = self._copy_log_ratio(fold, draws.x[folds == fold])
+        return held_out
 
     def _standardised(self, x: Array) -> Array:
         # Rounding hides the last digits, in which other units would differ, from splits and ties.
-        return ((x - self.scaling_.centre) / self.scaling_.scale).astype(np.float32).astype(float)
+        scaled = ((x - self.scaling_.centre) / self.scaling_.scale).clip(-1e30, 1e30)
+        return scaled.astype(np.float32).astype(float)
 
     def _copy_log_ratio(self, fold: int, x: Array) -> Array:
-        copy, x = self.estimators_[fold], self._standardised(x)
-        if not hasattr(copy, "predict_proba"):
-            return copy.decision_function(x) - self.offsets_[fold]
-        log_odds = logit(copy.predict_proba(x)[:, 1].astype(float))
+        copy = self.estimators_[fold]
+        if isinstance(copy, Forest):
+            log_odds = copy(x)
+        elif hasattr(copy, "predict_proba"):
+            log_odds = logit(copy.predict_proba(x)[:, 1].astype(float))
+        else:
+            log_odds = copy.decision_function(x)
         return np.clip(log_odds - self.offsets_[fold], -_LARGEST_LOG_RATIO, _LARGEST_LOG_RATIO)
 
     def _log_ratio(self, x: Matrix) -> Array:
@@ -156,10 +156,46 @@ class ClassifierRatio(BaseRatio):
         keys = row_keys(x, *self.range_)
         place = np.searchsorted(self.keys_, keys).clip(max=len(self.keys_) - 1)
         used = self.in_fold_[place] | (self.keys_[place] != keys)[:, None]
-        total = np.zeros(len(x))
+        x, total = self._standardised(x), np.zeros(len(x))
         for fold in np.flatnonzero(used.any(axis=0)):
             total[used[:, fold]] += self._copy_log_ratio(int(fold), x[used[:, fold]])
         return np.minimum(self.power_ * total / used.sum(axis=1), self.ceiling_) + self.constant_
+
+
+def _seeded(estimator: Any, rng: np.random.RandomState) -> Any:
+    """A copy of the user's classifier that gives the same result twice."""
+    if estimator is None:
+        return None
+    if not any(hasattr(estimator, name) for name in ("predict_proba", "decision_function")):
+        raise InputError(
+            "estimator must be a classifier with predict_proba or decision_function; "
+            f"got {estimator!r}."
+        )
+    unseeded = [
+        name
+        for name, value in estimator.get_params().items()
+        if name.endswith("random_state") and value is None
+    ]
+    return clone(estimator).set_params(**dict.fromkeys(unseeded, rng.randint(2**31 - 1)))
+
+
+def _train(copy: Any, draws: Draws, rows: Indices) -> Any:
+    """A classifier that takes no weights gets repeated rows instead."""
+    weight, options = draws.weight[rows], {}
+    if not has_fit_parameter(copy, "sample_weight"):
+        rows = np.repeat(rows, np.diff(np.floor(np.cumsum(weight) + 0.501), prepend=0).astype(int))
+    elif np.ptp(weight) > 1e-9:
+        options = {"sample_weight": weight}
+    copy.fit(draws.x[rows], draws.in_target[rows].astype(int), **options)
+    return copy
+
+
+def _train_trees(draws: Draws, rows: Indices) -> Forest:
+    import lightgbm
+
+    table = lightgbm.Dataset(draws.x[rows], draws.in_target[rows], weight=draws.weight[rows])
+    booster = lightgbm.train(_TREES, table, num_boost_round=int(np.clip(len(rows) ** 0.5, 10, 100)))
+    return Forest.from_lightgbm(booster.model_to_string(), _LEAVES)
 
 
 def _one_row_a_draw(draws: Draws) -> Draws:

@@ -116,16 +116,17 @@ class DirectKernelRatio(BaseKernelRatio):
         boundary, order = self._boundary(), self._order(samples)
         margins = Margins.fit(draws)
         if boundary != "divide":
-            if tied := [
-                term.name for term, t in zip(samples.terms, margins.tied, strict=True) if t
-            ]:
-                warn(
+            if tied := [samples.terms[j].name for j in np.flatnonzero(margins.tied)]:
+                message = (
                     f"boundary={boundary!r} needs continuous columns, but one value is very common "
                     f"in {listing(tied)}, so the ratio is biased. Use boundary='divide'."
                 )
-            transform = self._transform(draws, samples, order, boundary == "probit")
-            target = draws.sides[0]
-            return transform, self._cube(transform(draws.x[target]), draws.weight[target], boundary)
+                self.warnings_ += (warn(message),)
+            probit, target = boundary == "probit", draws.sides[0]
+            transform = self._transform(draws, samples, order, probit)
+            density = self._density(transform(draws.x[target]), draws.weight[target], boundary)
+            half_a_row = density.log_peak + float(np.log(0.5 / draws.sizes.min()))
+            return transform, CubeRatio(density, half_a_row if probit else None)
         steps: Steps = ()
         continuous = order[~margins.tied[order]]
         if self.conditional_cdf != "auto" and len(continuous):
@@ -185,17 +186,16 @@ class DirectKernelRatio(BaseKernelRatio):
         )
         return Rosenblatt(columns, cdf, tail)
 
-    def _cube(self, points: Array, weight: Array, boundary: str) -> CubeRatio:
-        max_rows, probit = check_max_rows(self.max_rows), boundary == "probit"
-        bandwidth = self.bandwidth
+    def _density(
+        self, points: Array, weight: Array, boundary: str
+    ) -> KernelDensity | ProductDensity:
+        max_rows, bandwidth = check_max_rows(self.max_rows), self.bandwidth
         if is_auto("bandwidth", bandwidth):
             widths = scott_widths(points, weight, 12**-0.5)
             bandwidth = 4 * widths**2 if boundary == "beta" else widths / KERNEL_SD[self.kernel]
         if self.kernel == "gaussian" and boundary in ("none", "probit"):
             root = check_root("bandwidth", bandwidth, points.shape[1])
-            return CubeRatio(KernelDensity.fit(points, weight, root, max_rows), probit)
+            return KernelDensity.fit(points, weight, root, max_rows)
         widths = check_widths("bandwidth", bandwidth, points.shape[1])
         rows, shares = thin(weight / weight.sum(), max_rows or len(weight))
-        return CubeRatio(
-            ProductDensity(points[rows], shares, widths, self.kernel, boundary), probit
-        )
+        return ProductDensity(points[rows], shares, widths, self.kernel, boundary)

@@ -6,11 +6,13 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from rareratio.base.checks import check_choice, check_count
+from rareratio.base.display import Summary
 from rareratio.base.errors import InputError
 from rareratio.base.threads import single_threaded_blas
 from rareratio.base.types import Array, Matrix
 from rareratio.ratio.base import BaseRatio, Samples
 from rareratio.ratio.kernels.basis import TUNING_ROWS, KernelBasis, search_basis, spread_centres
+from rareratio.ratio.kernels.describe import describe_parts
 from rareratio.ratio.kernels.draws import Draws
 from rareratio.ratio.kernels.margins import Margins
 
@@ -36,6 +38,12 @@ class BaseKernelRatio(BaseRatio):
         for step in self.steps_:
             x = step(x)
         return x if self.steps_ else np.zeros(len(x))
+
+    def _details(self) -> Summary:
+        title, names = super()._details().title, [term.name for term in self.encoder_.terms]
+        if not self.steps_ or getattr(self.steps_[-1], "parts", None) == ():
+            return Summary(title, {}, notes=("No shift beat chance, so the ratio is 1.",))
+        return Summary(title, {}, describe_parts(self.steps_[-1], names))
 
 
 class BaseBasisRatio(BaseKernelRatio):

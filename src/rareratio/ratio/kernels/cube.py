@@ -38,6 +38,10 @@ class ProductDensity:
     kernel: str
     boundary: str
 
+    @property
+    def log_peak(self) -> float:
+        return float(np.log(profile(self.kernel, np.zeros(1)) / self.bandwidth).sum())
+
     def log_density(self, x: Array) -> Array:
         def block(rows: slice) -> Array:
             product = self._factor(x[rows], 0)
@@ -60,11 +64,17 @@ class ProductDensity:
 
 @dataclass(frozen=True, eq=False)
 class CubeRatio:
-    """A log density over the source's: uniform on the cube, or standard normal after a `probit`."""
+    """A log density over the source's, which is uniform on the cube.
+
+    After a probit it is standard normal instead, but never less than `log_floor` says: one stray
+    row of the target far out in the tails would otherwise get a ratio in the millions.
+    """
 
     density: KernelDensity | ProductDensity
-    probit: bool
+    log_floor: float | None = None
 
     def __call__(self, x: Array) -> Array:
         logs = self.density.log_density(x)
-        return logs + 0.5 * (x**2 + np.log(2 * np.pi)).sum(axis=1) if self.probit else logs
+        if self.log_floor is None:
+            return logs
+        return logs - np.maximum(-0.5 * (x**2 + np.log(2 * np.pi)).sum(axis=1), self.log_floor)

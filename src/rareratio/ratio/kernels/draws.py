@@ -1,9 +1,9 @@
 """Two weighted samples as independent draws, so that leaving one out is an honest test.
 
 A copy of a row would vouch for the row that is left out, and drive every bandwidth to zero. So
-equal rows are merged. One that occurs in a single sample is one draw, however often it was
-repeated. One that occurs in both is a value that the laws really favour, and its weight is a count.
-Weights and repeats therefore give the same draws, in the same order.
+equal rows are merged. One that occurs in a single sample is taken for one draw, however often it
+was repeated. One that occurs in both is a value that the laws really favour, and holds as many
+draws as its weight allows. Weights and repeats therefore give the same draws, in the same order.
 """
 
 from dataclasses import dataclass, replace
@@ -18,6 +18,10 @@ from rareratio.numerics.kernel_sums import map_blocks
 
 #: Longer tables stay in the caller's order, unless they have weights or equal rows.
 _ALWAYS_SORTED = 200_000
+#: With fewer rows of its own than this, a sample is a table of counts.
+_FEWEST_ALONE = 10
+#: A row that is so many times heavier than a typical one is a common value, not a single draw.
+_HEAVIEST_DRAW = 30.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,8 +120,8 @@ class Draws:
         group = np.empty(len(order), dtype=np.intp)
         group[order] = np.cumsum(starts) - 1
         totals = np.array([np.bincount(group[s], self.weight[s], starts.sum()) for s in self.sides])
-        unit = np.array([[min(1.0, self.weight[side].mean())] for side in self.sides])
-        own = np.where(totals.all(axis=0), np.minimum(totals, unit), totals)
+        shared, rows = totals.min(axis=0) > 0, [self.weight[side].mean() for side in self.sides]
+        own = np.array([_own_weights(t, shared, row) for t, row in zip(totals, rows, strict=True)])
         side, kept = np.nonzero(totals)
         x = self.x.T.take(order[starts][kept], axis=1).T
         return Draws(x, totals[side, kept].astype(float), own[side, kept], int((side == 0).sum()))
@@ -130,6 +134,15 @@ class Draws:
             np.multiply(self.weight[side], scale, out=weight[side])
             np.multiply(self.own[side], scale, out=own[side])
         return replace(self, weight=weight, own=own)
+
+
+def _own_weights(totals: Array, shared: Mask, mean_row: float) -> Array:
+    """The weight of one draw at each distinct row, given its total weight in one sample."""
+    alone = totals[~shared & (totals > 0)]
+    if shared.any() and len(alone) < _FEWEST_ALONE:
+        return np.minimum(totals, min(1.0, mean_row))
+    light, typical = np.quantile(alone, [0.25, 0.5])
+    return np.minimum(totals, np.where(shared, light, _HEAVIEST_DRAW * typical))
 
 
 def _are_plain(x: Array, weight: Array) -> bool:

@@ -40,10 +40,6 @@ class SmoothedRatio:
     ceiling: float = _NO_CEILING
     constant: float = 0.0
 
-    @property
-    def corrections(self) -> list[Correction]:
-        return [part for part in self.parts if isinstance(part, Correction)]
-
     def __call__(self, scores: Array) -> Array:
         total = np.zeros(len(scores))
         for part, weight in zip(self.parts, self.weights, strict=True):
