@@ -9,7 +9,7 @@ import numpy as np
 from rareratio.base.types import Array
 from rareratio.numerics.kernel_sums import kernel_matrix
 
-_KNOTS = 25
+_KNOTS, _NEIGHBOURS = 25, 4
 _SMOOTH_TERMS, _ROUGH_TERMS = 4, 8
 
 
@@ -141,10 +141,11 @@ class Bumps:
 
     @staticmethod
     def fit(z: Array, stretch: Array, size: int) -> "Bumps":
-        """From rows `z` in random order, of which the first are the points."""
+        """From rows `z` in random order. Points are means of neighbours, so no row is kept."""
         (columns,) = np.nonzero(stretch)
         placed = z[:, columns] * stretch[columns]
-        points = placed[: 2 * size]
+        gaps = (placed**2).sum(axis=1) - 2 * placed[: 2 * size] @ placed.T
+        points = placed[np.argsort(gaps, axis=1)[:, :_NEIGHBOURS]].mean(axis=1)
         variances, shapes = np.linalg.eigh(kernel_matrix(points, points))
         kept = np.flatnonzero(variances > 1e-4 * variances[-1])[-size:]
         mixing = shapes[:, kept] / np.sqrt(variances[kept])

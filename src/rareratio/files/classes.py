@@ -109,7 +109,6 @@ HOLD_ROWS = frozenset(
         "KernelCorrection",
         "ProductDensity",
         "KernelCDF",
-        "BumpTerms",
         "ClassifierRatio",
     }
 )
