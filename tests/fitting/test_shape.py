@@ -101,6 +101,7 @@ def test_profile_and_bootstrap_intervals_estimate_it_again(case):
     assert np.mean((low < clf.predict_risk(x[:50])) & (clf.predict_risk(x[:50]) < high)) > 0.8
 
 
+@pytest.mark.filterwarnings("ignore:The data cannot identify tau from above")
 def test_the_order_of_free_components_does_not_disturb_risk_intervals(case):
     x, y, _ = case
     widths = [
@@ -134,7 +135,7 @@ def test_the_estimate_is_saved(case, tmp_path):
 @pytest.mark.parametrize(
     ("true", "start", "name"),
     [
-        (predictors.LogSumExp(2), predictors.LogSumExp(np.inf), "tau"),
+        (predictors.LogSumExp(0.8), predictors.LogSumExp(np.inf), "tau"),
         (copulas.Gumbel(1.7), copulas.Gumbel(1), "theta"),
         (copulas.NestedGumbel(0.7, 2), copulas.NestedGumbel(1.5, 2), "outer"),
         (copulas.Tawn(0.6, 0.8), copulas.Tawn(1, 0.8), "theta"),

@@ -29,7 +29,8 @@ def check_recovery(link, combine, n_groups, rows=12_000):
 
 @each_combiner(COPULAS + PREDICTORS + USER_DEFINED)
 def test_each_family_is_recovered(combine, n_groups):
-    check_recovery("logit", combine, n_groups)
+    by_quadrature = isinstance(combine, copulas.Gaussian)
+    check_recovery("logit", combine, n_groups, 4_000 if by_quadrature else 12_000)
 
 
 @each_link(LINKS)

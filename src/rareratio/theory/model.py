@@ -85,6 +85,11 @@ class DetectableModel:
         one_link = len(set(self.group_links(n_groups))) == 1
         return n_groups == 1 or (one_link and self.combine.exchangeable(n_groups))
 
+    @property
+    def hard_maximum(self) -> bool:
+        """Whether only the top score counts, so that G has a kink wherever two scores cross."""
+        return self._rule == LogSumExp(np.inf)
+
     def log_prob(self, z: Any) -> Array:
         """``log G``, accurate however rare the event."""
         return self.log_likelihood(z, True).value
