@@ -180,8 +180,8 @@ def test_options_settle_what_the_file_leaves_open(read):
     assert read("a;b\n45.000;x\n950;y\n", decimal=".")["a"].to_list() == [45, 950]
     assert read("a\n01/02/2024\n", date_order="mdy").item() == dt.date(2024, 1, 2)
     assert read("a\n1\n2\n3\nx\n", text=["A"])["a"].to_list() == ["1", "2", "3", "x"]
-    assert read("город\nПущино\n".encode("cp1251"), encoding="cp1251").to_dicts() == [
-        {"город": "Пущино"}
+    assert read("город\nЛидия\n".encode("cp1251"), encoding="cp1251").to_dicts() == [
+        {"город": "Лидия"}
     ]
 
 

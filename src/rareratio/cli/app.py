@@ -6,7 +6,7 @@ The commands import what they need when they run, so that ``--help`` answers at 
 import io
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -37,7 +37,8 @@ def _app() -> App:
         suppress_keyboard_interrupt=False,
         result_action="return_none",
     )
-    for position, command in enumerate((fit, compare, presence, predict, demo)):
+    commands: list[Callable[..., None]] = [fit, compare, presence, predict, demo]
+    for position, command in enumerate(commands):
         app.command(command, sort_key=position)
     return app
 

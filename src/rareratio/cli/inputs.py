@@ -5,10 +5,12 @@ import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from rareratio.base.checks import check_column, listing
 from rareratio.base.errors import InputError
+from rareratio.base.types import Array, Mask
 from rareratio.cli.cluster import most_cells
 from rareratio.cli.options import Columns, Reading
 from rareratio.cli.output import Log
@@ -54,19 +56,20 @@ def read_columns(
     return pl.DataFrame(columns)
 
 
-def read_weights(file: TableFile, name: str, log: Log) -> pl.Series:
-    """A column that gives every row a weight of zero or more."""
+def read_weights(file: TableFile, name: str, log: Log, kept: Mask | slice = slice(None)) -> Array:
+    """A column that gives each of the `kept` rows a weight of zero or more."""
     column = read_columns(file, [name], (), log).to_series()
-    numbers = column.cast(pl.Float64, strict=False) if column.dtype.is_numeric() else None
-    bad = column.is_not_null() if numbers is None else ~numbers.is_between(0, float("inf"))
-    if numbers is None or bad.fill_null(True).any():
-        at = bad.fill_null(True).arg_true()[0]
-        found = "nothing" if column[at] is None else repr(column[at])
+    if not column.dtype.is_numeric():
+        raise InputError(f"The weights in {name!r} must be numbers.")
+    weights = column.cast(pl.Float64).to_numpy()[kept]
+    if not (valid := weights >= 0).all():
+        at = int(valid.argmin())
+        found = "nothing" if np.isnan(weights[at]) else f"{weights[at]:g}"
         raise InputError(
-            f"The weights in {name!r} must be numbers of at least 0, but row "
-            f"{file.layout.rows[at]:,} of {file.path.name} has {found}."
+            f"The weights in {name!r} must be at least 0, but row "
+            f"{file.layout.rows.to_numpy()[kept][at]:,} of {file.label} has {found}."
         )
-    return numbers
+    return weights
 
 
 def read_predictors(

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from itertools import count
+from itertools import count, filterfalse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,12 +19,14 @@ if TYPE_CHECKING:
     from rareratio.report.page import Page
 
 _PATIENCE_SECONDS = 2.0
+_ABOUT_PYTHON = re.compile(r"\w\(\)|response_curve")
 
 
 def for_terminal(message: str) -> str:
     """A library message on one line, with options in place of Python's arguments."""
     message = re.sub(r" \(\w+= in Python\)", "", message)
     message = re.sub(r"\b(categorical|groups|prevalence|link)=(?=[\s.,)])", r"--\1", message)
+    message = message.replace("trim() or flatten()", "--clip")
     return printable(" ".join(message.splitlines()))
 
 
@@ -106,7 +108,9 @@ class Results:
         from rareratio.files.writing import replacing
 
         log.caution(*self.summary.warnings)
-        notes = [*log.notes, *map(for_terminal, self.summary.notes)]
+        sentences = (re.split(r"(?<=\.) ", note) for note in self.summary.notes)
+        own = (" ".join(filterfalse(_ABOUT_PYTHON.search, note)) for note in sentences)
+        notes = [*log.notes, *filter(None, own)]
         with log.stage("Drawing the report"):
             html = self.page.html(log.cautions, notes)
         with log.stage("Writing the results"):

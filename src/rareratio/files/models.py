@@ -4,10 +4,12 @@ import hashlib
 import json
 import os
 import warnings
+from datetime import date
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import polars as pl
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
@@ -20,6 +22,8 @@ from rareratio.files.writing import replacing
 FORMAT = "rareratio model"
 VERSION = 1
 MOST_BYTES = 2 * 10**9
+
+_ANY_VALUE = {"date": date(2000, 1, 1), "boolean": True}
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
@@ -149,9 +153,9 @@ def predictor_of(model: Any) -> Any:
 
 def _try_out(model: Any) -> None:
     """Predict one row, so that state that does not fit together shows now and not later."""
-    import polars as pl
-
     columns = predictor_of(model).encoder_.columns
-    row = pl.DataFrame({c.name: [c.levels[0] if c.levels else 1.0] for c in columns})
+    row = pl.DataFrame(
+        {c.name: [c.levels[0] if c.levels else _ANY_VALUE.get(c.type, 1.0)] for c in columns}
+    )
     with warnings.catch_warnings(action="ignore"):
         model.predict(row)

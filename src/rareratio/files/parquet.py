@@ -53,7 +53,7 @@ def find_parquet(path: Path) -> Parquet | None:
     files = [
         file
         for file in path.rglob("*")
-        if file.suffix.lower() in (".parquet", ".pq")
+        if file.suffix.lower() in (".parquet", ".parq", ".pq")
         and file.is_file()
         and not any(part.startswith((".", "_")) for part in file.relative_to(path).parts)
     ]

@@ -124,6 +124,14 @@ class TableFile:
             return self.layout.cells[positions]
         return pl.concat([self.on_disk.rows.slice(at, 1) for at in positions]).collect()
 
+    def whole_column(self, name: str) -> "TableFile":
+        """One column with all its rows, even of a table that stays on disk."""
+        if self.on_disk is None:
+            return self
+        with naming(self.path):
+            cells = self.on_disk.rows.select(self.find(name)).collect()
+        return replace(self, layout=_typed_layout(cells, np.arange(cells.height)), on_disk=None)
+
     def parts(self) -> Iterator["TableFile"]:
         """All the rows in order, in parts that fit in memory."""
         if self.on_disk is None:

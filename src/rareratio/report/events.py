@@ -191,7 +191,7 @@ class EventReport:
                     "Shares of the events", shares, rows=max(len(names), min(most, counts.max()))
                 ),
             )
-            text = f"Each component is one way in which the event comes about, and any one is enough. {text}"
+            text = f"Each component is one route to the event, and any one is enough. {text}"
         return Section("What drives the risk", text, charts)
 
     @cached_property

@@ -48,7 +48,7 @@ class PresenceReport:
             return None
         event, weight = self.held_out.event, self.held_out.weight
         rows, share = self.held_out.predictions, np.where(event, 0, weight)
-        sides = [
+        sides: list[dict[str, Any]] = [
             {"presence": values[event], "background": values[~event]} for values in rows.values()
         ]
         columns = {

@@ -28,7 +28,6 @@ class ShiftReport:
     source: pl.DataFrame
     target: pl.DataFrame
     weights: Array
-    title: str
     subject: str
     means: dict[str, Any] = field(default_factory=dict)
     rows: Table | None = None
@@ -83,7 +82,13 @@ class ShiftReport:
                 "These hold if each outcome relates to the columns in the same way in both samples."
             )
             sections.insert(0, Section("Estimates for the target", text, tables=[self.means_table]))
-        return Page(self.title, self.subject, self._finding(), self._highlights(), sections)
+        return Page(
+            "How the target differs from the source",
+            self.subject,
+            self._finding(),
+            self._highlights(),
+            sections,
+        )
 
     def _finding(self) -> list[str]:
         c, (before, after) = self.comparison, self._worst
@@ -93,7 +98,8 @@ class ShiftReport:
         )
         if c.p_value > _LEVEL:
             found = [
-                f"The samples differ no more than chance would explain (p = {c.p_value:.2g}), so there is no evidence that weights are needed."
+                f"The samples differ no more than chance would explain ({self._p_in_words}), so "
+                "there is no evidence that weights are needed."
             ]
         else:
             n_main = max(1, int((c.drivers["share"] >= 0.1).sum()))
@@ -121,7 +127,8 @@ class ShiftReport:
         if row["source"] is None or row["target"] is None or abs(row["smd_before"] or 0) < 0.1:
             return name
         if row["level"]:
-            return f"{name} ({row['level']}: {percent(row['target'])} against {percent(row['source'])})"
+            shares = f"{percent(row['target'])} against {percent(row['source'])}"
+            return f"{name} ({row['level']}: {shares})"
         return f"{name} (mean {_rounded(row['target'])} against {_rounded(row['source'])})"
 
     def _highlights(self) -> list[Highlight]:
@@ -143,6 +150,9 @@ class ShiftReport:
 
     def _differences(self) -> Section:
         types = self.comparison.estimator.encoder_.types
+        # Among many columns, the furthest of those that drive nothing differ by chance.
+        few_moved = len(self.comparison.drivers) <= 3 and len(self._leading) > _BALANCE_ROWS
+        shown = 3 if few_moved else _COLUMNS_SHOWN
         draw = partial(
             plots.distributions, source=self.source, target=self.target, weights=self.weights
         )
@@ -152,7 +162,7 @@ class ShiftReport:
                 partial(draw, name, categorical=types.get(name) == "category"),
                 small=True,
             )
-            for name in self._leading[:_COLUMNS_SHOWN]
+            for name in self._leading[:shown]
         ]
         text = "Where the weights work, the weighted source follows the target."
         tables = [self.comparison.overlap]
@@ -206,7 +216,7 @@ class ShiftReport:
                     "Which rows gain weight", draw, "The other columns are held at typical values."
                 )
             )
-        text = "Uneven weights make every weighted result noisier. The effective sample size measures that."
+        text = "Uneven weights make results noisier, as the effective sample size shows."
         tables = [self.summary.tables.get("adjustment"), self.rows]
         return Section("What the weights cost", text, charts, [t for t in tables if t is not None])
 

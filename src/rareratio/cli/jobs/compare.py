@@ -14,6 +14,7 @@ from rareratio.base.checks import check_number
 from rareratio.base.display import Summary, Table
 from rareratio.base.errors import InputError
 from rareratio.base.types import Array
+from rareratio.cli.cluster import all_rows, cluster_for
 from rareratio.cli.compare import Weighting
 from rareratio.cli.inputs import kind_of, open_tables, read_columns, read_predictors, with_result
 from rareratio.cli.options import Columns, Output, Reading
@@ -48,17 +49,18 @@ def run(
     outcomes = {files[0].find(name): _read_outcome(files[0], name, log) for name in options.outcome}
     (source, target), categorical = read_predictors(files, columns, log, options.outcome)
     log.caution(*leaks.between_samples(source, target, "the two samples"))
-    with log.stage("Comparing"):
-        comparison = _compare(source, target, categorical, options, log)
+    with cluster_for(files, reading, log), log.stage("Comparing"):
+        comparison = _compare(
+            all_rows(files[0], source), all_rows(files[1], target), categorical, options, log
+        )
         weights = np.asarray(comparison.weights)
-        source_name, target_name = (file.label for file in files)
+        sizes = (f"{file.label}, {file.n_rows:,} rows" for file in files)
         report = ShiftReport(
             comparison,
             source,
             target,
-            weights,
-            f"How {target_name} differs from {source_name}",
-            f"Source: {files[0].n_rows:,} rows · Target: {files[1].n_rows:,} rows · {source.width:,} columns",
+            weights if files[0].on_disk is None else weights[files[0].layout.rows.to_numpy() - 1],
+            "Source: {} · Target: {}".format(*sizes),
             {name: comparison.mean(values) for name, values in outcomes.items()},
             _unusual_rows(comparison, files[1]) if options.show_rows else None,
         )
@@ -93,6 +95,7 @@ def _compare(source: Any, target: Any, categorical: list[str], options: Weightin
 
 
 def _read_outcome(file: TableFile, name: str, log: Log) -> Array:
+    file = file.whole_column(name)
     column = read_columns(file, [name], (), log).to_series()
     if kind_of(column) != "numbers":
         raise InputError(f"The outcome {name!r} must hold numbers, or yes and no.")
@@ -124,5 +127,7 @@ def _shortened(summary: Summary) -> Summary:
         worst = np.argsort(-balance["distance_before"], kind="stable")[:_PRINTED_COLUMNS]
         title = f"{balance.title}: the worst {_PRINTED_COLUMNS} of {len(balance):,} columns"
         balance = Table(title, {name: balance[name][worst] for name in balance.columns})
-    kept = {key: summary.tables[key] for key in ("overlap", "outcomes") if key in summary.tables}
+    kept: dict[str, Table] = {
+        key: summary.tables[key] for key in ("overlap", "outcomes") if key in summary.tables
+    }
     return replace(summary, tables={"balance": balance, **kept})

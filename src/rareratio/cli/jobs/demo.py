@@ -31,8 +31,9 @@ def run(out: Path | None) -> None:
         output=Output(out=folder / "fit"),
     )
     print("\nThe true causes:")
+    causes = failures.filter(failure=1)["cause"].to_list()
     for cause, columns in simulated.CAUSES.items():
-        share = (failures["cause"] == cause).sum() / failures["failure"].sum()
+        share = causes.count(cause) / len(causes)
         print(f"  {cause}, from {columns} ({share:.0%})")
 
     print("\n2. A survey reached the wrong mix of people. What do the real customers spend?")
@@ -53,9 +54,8 @@ def run(out: Path | None) -> None:
         weighting=Weighting(outcome=("spend",)),
         output=Output(out=folder / "compare"),
     )
-    print(
-        f"\nThe true mean of spend, which the command never saw: {target['spend'].to_numpy().mean():.1f}"
-    )
+    truth = target["spend"].to_numpy().mean()
+    print(f"\nThe true mean of spend, which the command never saw: {truth:.1f}")
 
     print("\nOpen the two reports in a browser:")
     for name in ("fit", "compare"):

@@ -9,33 +9,46 @@ from rareratio.base.checks import listing
 from rareratio.base.errors import InputError
 from rareratio.cli.inputs import read_columns
 from rareratio.cli.output import Log
-from rareratio.features.columns import level_name
 from rareratio.features.outcome import event_outcome
+from rareratio.features.values import level_name
 from rareratio.files.tables import TableFile
 
 
 @dataclass(frozen=True, eq=False)
 class Event:
-    """The outcome of each row, null where it is empty; the event's label; and that in words."""
+    """The outcome `column`, its `value` that marks the event, and that in words."""
 
-    labels: pl.Series
-    label: Any
+    column: str
+    value: Any
     words: str
+    is_binary: bool
+    n_empty: int
+
+    @property
+    def label(self) -> Any:
+        """The event among the `labels`."""
+        return self.value if self.is_binary else True
+
+    def labels(self, values: Any) -> Any:
+        """What a model is fitted to: the values themselves, if there are only two."""
+        return values if self.is_binary else values == self.value
+
+
+def read_outcomes(file: TableFile, name: str, log: Log) -> pl.Series:
+    """The outcome of each row, null where it is empty."""
+    values = read_columns(file, [name], (), log).to_series()
+    if values.dtype.is_float():
+        return values.fill_nan(None)
+    return values if values.dtype.is_integer() or values.dtype == pl.Boolean else values.cast(str)
 
 
 def read_event(file: TableFile, name: str, value: str | None, log: Log) -> Event:
     """With a `value`, the column may hold any number of other values."""
-    name = file.find(name)
-    labels = read_columns(file, [name], (), log).to_series()
-    if labels.dtype.is_float():
-        labels = labels.fill_nan(None)
-    elif not labels.dtype.is_integer() and labels.dtype != pl.Boolean:
-        labels = labels.cast(pl.String)
-    if labels.has_nulls():
-        log.note(
-            f"Rows with an empty {name!r} were left out: {labels.null_count():,} of {len(labels):,}."
-        )
-    counts = dict(labels.drop_nulls().alias("label").value_counts().sort("label").iter_rows())
+    name, file = file.find(name), file.whole_column(name)
+    outcomes = read_outcomes(file, name, log)
+    if n_empty := outcomes.null_count():
+        log.note(f"Rows with an empty {name!r} were left out: {n_empty:,} of {len(outcomes):,}.")
+    counts = dict(outcomes.drop_nulls().alias("value").value_counts().sort("value").iter_rows())
     if len(counts) < 2:
         found = f"only {listing(counts)}" if counts else "no values"
         raise InputError(
@@ -46,19 +59,21 @@ def read_event(file: TableFile, name: str, value: str | None, log: Log) -> Event
             f"The column {name!r} should hold two values, but it has {listing(counts)}. "
             "Recode it, or name the event with --event-value."
         )
-    typed = file.layout.cells.get_column(name).cast(pl.String).str.strip_chars()
-    label = event_outcome(counts, None).label if value is None else _named(value, labels, typed)
-    words = f"{name} = {typed[(labels == label).arg_true()[0]]}"
-    return Event(labels, label, words) if len(counts) == 2 else Event(labels == label, True, words)
+    firsts = outcomes.arg_unique()
+    cells = file.layout.cells.get_column(name).gather(firsts).cast(str).str.strip_chars()
+    typed = {
+        one: cell
+        for one, cell in zip(outcomes.gather(firsts), cells, strict=True)
+        if one is not None
+    }
+    chosen = event_outcome(counts, None).label if value is None else _named(value, typed, name)
+    return Event(name, chosen, f"{name} = {typed[chosen]}", len(counts) == 2, n_empty)
 
 
-def _named(value: str, labels: pl.Series, typed: pl.Series) -> Any:
-    """The label that the user means, whether they spell it as the file does or as it is read."""
-    pairs = pl.DataFrame({"label": labels, "typed": typed}).drop_nulls().unique(maintain_order=True)
+def _named(word: str, typed: dict[Any, str], column: str) -> Any:
+    """The value that the user means, whether they spell it as the file does or as it is read."""
     for fold in (str, str.casefold):
-        for label, text in pairs.iter_rows():
-            if fold(value) in {fold(text), fold(str(label)), level_name(label)}:
-                return label
-    raise InputError(
-        f"The column {labels.name!r} has no {value!r}, only {listing(pairs['typed'])}."
-    )
+        for value, cell in typed.items():
+            if fold(word) in {fold(cell), fold(str(value)), level_name(value)}:
+                return value
+    raise InputError(f"The column {column!r} has no {word!r}, only {listing(typed.values())}.")

@@ -12,6 +12,7 @@ import rareratio as rr
 from rareratio.base.checks import check_number, listing
 from rareratio.base.display import Summary
 from rareratio.base.types import Array, Indices, Mask
+from rareratio.cli.cluster import cluster_for, lazy_rows
 from rareratio.cli.fit import EventModel
 from rareratio.cli.inputs import (
     open_tables,
@@ -20,7 +21,7 @@ from rareratio.cli.inputs import (
     read_predictors,
     read_weights,
 )
-from rareratio.cli.jobs.event import read_event
+from rareratio.cli.jobs.event import Event, read_event, read_outcomes
 from rareratio.cli.options import Columns, Output, Reading
 from rareratio.cli.output import Log, Results, results_folder
 from rareratio.files.tables import TableFile
@@ -48,10 +49,11 @@ class _Rows:
         return weight * np.where(self.event, prevalence / rate, (1 - prevalence) / (1 - rate))
 
     def fit(self, estimator: Any, rows: Indices | slice = slice(None)) -> Any:
-        is_search = isinstance(estimator, rr.DetectableClassifierCV)
-        given = {"sample_weight": self.weight, "groups" if is_search else "cluster": self.cluster}
-        per_row = {name: values[rows] for name, values in given.items() if values is not None}
-        return clone(estimator).fit(self.table[rows], self.labels[rows], **per_row)
+        """A copy of the estimator, fitted to some of the rows."""
+        per_row = (
+            None if values is None else values[rows] for values in (self.weight, self.cluster)
+        )
+        return _fit(estimator, self.table[rows], self.labels[rows], *per_row)
 
 
 def run(
@@ -64,39 +66,51 @@ def run(
     folder = results_folder(output.out, "fit", ["model.json", "report.html"], [path])
     (file,) = open_tables([path], reading, log)
     event = read_event(file, name, options.event_value, log)
-    (table,), categorical = read_predictors(
-        [file], columns, log, [name, options.weights, options.cluster]
-    )
-    weight = (
-        None if options.weights is None else read_weights(file, options.weights, log).to_numpy()
-    )
-    kept = event.labels.is_not_null().to_numpy()
-    labels = event.labels.drop_nulls().to_numpy()
-    rows = _Rows(
-        table.filter(kept),
-        labels,
-        labels == event.label,
-        None if weight is None else weight[kept],
-        None if options.cluster is None else _clusters(file, options.cluster, log)[kept],
-    )
+    reserved = [name, options.weights, options.cluster]
+    (table,), categorical = read_predictors([file], columns, log, reserved)
+    rows = _read_rows(file, table, event, options, log)
     estimator = _estimator(file, options, event.label, categorical)
-    with log.stage("Fitting"):
-        model = rows.fit(estimator)
+    with cluster_for([file], reading, log), log.stage("Fitting"):
+        model = (
+            _fit_on_disk(estimator, file, table.columns, event, options)
+            if file.on_disk
+            else rows.fit(estimator)
+        )
     with log.stage("Refitting, to try the model on held-out rows"):
         held_out = _hold_out(estimator, rows, options)
-    subject = f"{path.name} · {len(labels):,} rows · {table.width:,} columns"
-    report = EventReport(
-        model,
-        rows.table,
-        labels,
-        rows.population_weight(options.prevalence),
-        held_out,
-        event.words,
-        subject,
-    )
+    subject = f"{file.label} · {file.n_rows - event.n_empty:,} rows · {table.width:,} columns"
+    weight = rows.population_weight(options.prevalence)
+    report = EventReport(model, rows.table, rows.labels, weight, held_out, event.words, subject)
     log.caution(*_leaks(rows, event.words), *report.cautions())
-    summary = _summary(report, int((~kept).sum()))
+    summary = _summary(report, event.n_empty)
     Results(model, _shortened(summary), summary, report.page()).deliver(folder, log, output.json)
+
+
+def _read_rows(
+    file: TableFile, table: pl.DataFrame, event: Event, options: EventModel, log: Log
+) -> _Rows:
+    outcomes = read_outcomes(file, event.column, log)
+    kept, labels = outcomes.is_not_null().to_numpy(), event.labels(outcomes.drop_nulls()).to_numpy()
+    weight = None if options.weights is None else read_weights(file, options.weights, log, kept)
+    cluster = None if options.cluster is None else _clusters(file, options.cluster, log)[kept]
+    return _Rows(table.filter(kept), labels, labels == event.label, weight, cluster)
+
+
+def _fit(estimator: Any, table: Any, labels: Any, weight: Any, cluster: Any) -> Any:
+    is_search = isinstance(estimator, rr.DetectableClassifierCV)
+    return clone(estimator).fit(
+        table, labels, weight, **{"groups" if is_search else "cluster": cluster}
+    )
+
+
+def _fit_on_disk(
+    estimator: Any, file: TableFile, names: list[str], event: Event, options: EventModel
+) -> Any:
+    extra = [options.weights, options.cluster]
+    frame = lazy_rows(file, [*names, event.column, *filter(None, extra)])
+    frame = frame.dropna(subset=[event.column]) if event.n_empty else frame
+    per_row = (None if name is None else frame[name] for name in extra)
+    return _fit(estimator, frame[names], event.labels(frame[event.column]), *per_row)
 
 
 def _clusters(file: TableFile, name: str, log: Log) -> Indices:

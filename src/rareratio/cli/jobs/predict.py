@@ -73,8 +73,9 @@ def _read_for(model: Any, file: TableFile, log: Log) -> pl.DataFrame:
             and (column.type == "date") != (kind_of(read) == "dates")
             and not column.levels
         ):
+            held = "dates" if column.type == "date" else "numbers"
             raise InputError(
-                f"The column {column.name!r} held {'dates' if column.type == 'date' else 'numbers'} "
-                f"when the model was fitted, but in {file.path.name} it holds {kind_of(read)}."
+                f"The column {column.name!r} held {held} when the model was fitted, but in "
+                f"{file.path.name} it holds {kind_of(read)}."
             )
     return table

@@ -14,6 +14,7 @@ import rareratio as rr
 from rareratio.base.checks import listing
 from rareratio.base.errors import InputError
 from rareratio.base.types import Array, Indices, Mask
+from rareratio.cli.cluster import all_rows, cluster_for, lazy_rows
 from rareratio.cli.inputs import (
     open_tables,
     read_columns,
@@ -49,14 +50,14 @@ def run(
     )
     if options.only is not None:
         presences = presences.filter(_selected(files[1], options.only, log))
-    weight = (
-        None if options.weights is None else read_weights(files[0], options.weights, log).to_numpy()
-    )
+    weight = _weights(files[0], options.weights, log)
     estimator = _estimator(files[0], options, categorical)
     log.caution(*leaks.between_samples(background, presences, "presences and background"))
-    with log.stage("Fitting"):
+    with cluster_for(files, reading, log), log.stage("Fitting"):
         model = clone(estimator).fit_samples(
-            target=presences, source=background, source_weight=weight
+            target=_all_presences(files[1], presences, options.only),
+            source=all_rows(files[0], background),
+            source_weight=_weights(files[0], options.weights, log, whole=True),
         )
     with log.stage("Refitting, to try the model on held-out rows"):
         held_out = _hold_out(
@@ -82,10 +83,23 @@ def _selected(file: TableFile, only: str, log: Log) -> Mask:
     column = read_columns(file, [name], [name], log).to_series().cast(pl.String)
     chosen = column.eq_missing(tidy_name(value)).to_numpy()
     if not chosen.any():
-        raise InputError(
-            f"The column {name!r} has no {value!r}, only {listing(column.unique(maintain_order=True))}."
-        )
+        found = listing(column.unique(maintain_order=True))
+        raise InputError(f"The column {name!r} has no {value!r}, only {found}.")
     return chosen
+
+
+def _all_presences(file: TableFile, read: pl.DataFrame, only: str | None) -> Any:
+    if file.on_disk is None or only is None:
+        return all_rows(file, read)
+    name, _, value = only.partition("=")
+    frame = lazy_rows(file, [*read.columns, name])
+    return frame[frame[name].astype(str) == value][read.columns]
+
+
+def _weights(file: TableFile, name: str | None, log: Log, *, whole: bool = False) -> Array | None:
+    if name is None:
+        return None
+    return read_weights(file.whole_column(name) if whole else file, name, log)
 
 
 def _estimator(background: TableFile, options: PresenceModel, categorical: list[str]) -> Any:

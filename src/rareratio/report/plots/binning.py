@@ -7,7 +7,8 @@ import numpy as np
 
 from rareratio.base.checks import check_column
 from rareratio.base.types import Array, Indices, TableLike
-from rareratio.features.columns import Labels, Source
+from rareratio.features.columns import Source
+from rareratio.features.values import Labels
 
 _MOST_LEVELS = 8
 _MISSING = "(empty)"
@@ -19,9 +20,9 @@ def read_column(table: TableLike, column: str, as_category: bool = False) -> tup
     position = source.names.index(check_column(column, source.names))
     kind = "category" if as_category else source.types()[column]
     columns = source.read({column: kind}, [position])
-    return kind, columns.labels[column] if kind == "category" else np.asarray(
-        columns.numbers[:, 0], float
-    )
+    if kind == "category":
+        return kind, columns.labels[column]
+    return kind, np.asarray(columns.matrix()[:, 0], float)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +40,7 @@ class Groups:
 
     def sums(self, table: int, values: Any) -> Array:
         """The total of some values in each group, for the rows of one of the tables."""
-        return np.bincount(self.codes[table] + 1, values, self.count + 1)[1:]
+        return np.bincount(self.codes[table] + 1, values, self.count + 1)[1:].astype(float)
 
 
 def group_rows(
@@ -77,7 +78,8 @@ def _by_level(columns: list[Labels]) -> Groups:
     for labels in columns:
         shares = np.bincount(labels.codes, minlength=len(labels.levels)) / len(labels.codes)
         for level, share in zip(labels.levels, shares, strict=True):
-            largest[level] = max(largest.get(level, 0), share)
+            if share:
+                largest[level] = max(largest.get(level, 0), share)
     common = sorted(largest, key=lambda level: -largest[level])[:_MOST_LEVELS]
     common.sort(
         key=lambda level: (level is None, (level or "").zfill(20 * (level or "").isdigit()))

@@ -19,6 +19,7 @@ BLUE, ORANGE = PALETTE[:2]
 GREY, INK = "#98a1ab", "#1b2129"
 DIVERGING = LinearSegmentedColormap.from_list("ratio", [BLUE, "#f7f7f7", ORANGE])
 
+_CHARACTERS_PER_INCH = 11
 _WIDE_SCRIPT_FONTS = (
     "Noto Sans CJK JP",
     "Hiragino Sans",
@@ -41,8 +42,9 @@ def axes(ax: Axes | None, xlabel: str = "", ylabel: str = "") -> Axes:
 
         _, ax = pyplot.subplots(layout="constrained")
     ax.spines[["top", "right"]].set_visible(False)
-    ax.set_xlabel(shorten(xlabel, 64), **as_text())
-    ax.set_ylabel(shorten(ylabel, 48), **as_text())
+    width, height = np.array(ax.figure.bbox.size) / ax.figure.dpi * _CHARACTERS_PER_INCH
+    ax.set_xlabel(shorten(xlabel, int(width)), **as_text())
+    ax.set_ylabel(shorten(ylabel, int(height)), **as_text())
     return ax
 
 
@@ -75,7 +77,7 @@ def label_rows(ax: Axes, labels: Iterable[object], width: int = 28) -> None:
     names = [shorten(label, width) for label in labels]
     ax.set_yticks(range(len(names)), names, **as_text())
     ax.set_ylim(max(len(names), 1) - 0.4, -0.6)
-    ax.tick_params(axis="y", length=0)
+    ax.tick_params(axis="y", length=0, pad=7)
     ax.spines["left"].set_visible(False)
 
 

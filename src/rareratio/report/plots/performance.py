@@ -205,7 +205,7 @@ def risk_profile(
         groups.sums(0, share) / total
         for share in model.attribution(X).T * (weight * model.predict_risk(X))
     ]
-    starts, drawn = np.cumsum([0 * total, *parts], axis=0), {}
+    starts, drawn = np.cumsum([0 * total, *parts], axis=0), dict[str, Any]()
     if groups.names:
         ax, places = axes(ax, "Event rate", column), np.arange(groups.count)
         for k, name in enumerate(model.component_names_):

@@ -115,7 +115,7 @@ def ratio_contours(model: Any, table: TableLike, x: str, y: str, *, ax: Axes | N
     if check_choice("x", x, numeric) == check_choice("y", y, numeric):
         raise InputError(f"x and y must be different columns; both are {x!r}.")
     ranges = (np.nanquantile(read_column(table, name)[1], [0.01, 0.99]) for name in (x, y))
-    across, up = np.meshgrid(*(np.linspace(*ends, _GRID_POINTS) for ends in ranges))
+    across, up = np.meshgrid(*(np.linspace(low, high, _GRID_POINTS) for low, high in ranges))
     rows = _typical_rows(model.encoder_, {x: across.ravel(), y: up.ravel()})
     doublings = model.predict_log_ratio(rows).reshape(across.shape) / np.log(2)
     reach = float(np.clip(np.quantile(np.abs(doublings), 0.95), 0.25, 6))

@@ -22,6 +22,8 @@ from rareratio.report.plots.canvas import (
     mark_values,
 )
 
+_FILLED: dict[str, Any] = {"fill": True, "alpha": 0.35, "lw": 0}
+_OUTLINED: dict[str, Any] = {"lw": 1.6}
 _MEASURES = {"distance": "Distance from the target", "smd": "Standardised difference of means"}
 SAMPLE_COLOURS = {"source": GREY, "weighted source": BLUE, "target": ORANGE}
 
@@ -117,7 +119,7 @@ def distributions(
         ax = axes(ax, column, "Share of rows")
         edges = mark_values(ax, groups.edges, groups.kind)
         for name, share in shares.items():
-            look = {"fill": True, "alpha": 0.35, "lw": 0} if name == "source" else {"lw": 1.6}
+            look = _FILLED if name == "source" else _OUTLINED
             drawn[name] = ax.stairs(share, edges, color=SAMPLE_COLOURS[name], **look)
     (ax.xaxis if groups.names else ax.yaxis).set_major_formatter(PERCENT)
     ax.locator_params(axis="x" if groups.names else "y", nbins=5)
@@ -155,8 +157,10 @@ def weights(values: Any, *, ax: Axes | None = None) -> Axes:
         "Share",
     )
     drawn = {
-        "of the rows": ax.stairs(rows / rows.sum(), edges, fill=True, alpha=0.35, lw=0, color=GREY),
-        "of the total weight": ax.stairs(total / (total.sum() or 1), edges, lw=1.6, color=BLUE),
+        "of the rows": ax.stairs(rows / rows.sum(), edges, color=GREY, **_FILLED),
+        "of the total weight": ax.stairs(
+            total / (total.sum() or 1), edges, color=BLUE, **_OUTLINED
+        ),
     }
     ax.set_xscale("log")
     ax.xaxis.set_major_locator(LogLocator(subs=(1,) if high > 200 * low else (1, 2, 5)))

@@ -1,0 +1,61 @@
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+import rareratio as rr
+
+PREDICT = "predict model.json new.csv --out out.csv"
+
+
+def test_rows_come_back_as_typed_with_the_risk_of_the_event(run, pumps):
+    labels = np.where(pumps["failed"], "burst", "fine")
+    model = rr.DetectableClassifier().fit(pumps.select("heat", "line"), labels)
+    rr.save(model, "model.json")
+    Path("new.csv").write_text("Line;id;HEAT;note\nB;007;1,50;n/a\nA;008;NA;\nC;009;0,5;@home\n")
+    done = run(PREDICT, "--json")
+    written = pl.read_csv("out.csv", infer_schema=False)
+    assert written.drop("probability").rows() == [
+        ("B", "007", "1,50", "n/a"),
+        ("A", "008", "NA", None),
+        ("C", "009", "0,5", "'@home"),
+    ]
+    with pytest.warns(rr.RareRatioWarning):
+        expected = model.predict_proba(
+            pl.DataFrame({"heat": [1.5, None, 0.5], "line": ["B", "A", "C"]})
+        )
+    assert written["probability"].cast(float).to_list() == pytest.approx(expected[:, 0])
+    assert any("'C'" in text for text in done.json["warnings"])
+
+
+@pytest.mark.filterwarnings("error")
+def test_levels_are_read_as_in_the_fit_even_if_they_now_look_like_numbers(run, pumps):
+    table = pumps.select(rooms=pl.col("line").replace({"A": "2", "B": "3+"}))
+    model = rr.LogisticRatio().fit(table, pumps["failed"])
+    rr.save(model, "model.json")
+    Path("new.csv").write_text("rooms\n2.0\n")
+    assert run(PREDICT, "--json").json["warnings"] == []
+    assert (
+        pl.read_csv("out.csv")["ratio"].to_list()
+        == model.predict(pl.DataFrame({"rooms": ["2"]})).tolist()
+    )
+
+
+def test_a_model_of_an_array_takes_the_columns_in_order(run, pumps):
+    table = pumps.select("heat", "wear")
+    model = rr.DetectableClassifier().fit(table.to_numpy(), pumps["failed"])
+    rr.save(model, "model.json")
+    table.write_csv("new.csv")
+    run(PREDICT)
+    np.testing.assert_allclose(
+        pl.read_csv("out.csv")["probability"], model.predict_risk(table.to_numpy())
+    )
+
+
+def test_a_spreadsheet_s_day_numbers_are_not_taken_for_dates(run, pumps):
+    days = pumps.select(day=(19_000 + 100 * pl.col("heat")).cast(int).cast(pl.Date))
+    rr.save(rr.DetectableClassifier().fit(days, pumps["failed"]), "model.json")
+    Path("new.csv").write_text("day\n45306\n")
+    assert "held dates" in run(PREDICT).err
+    assert not Path("out.csv").exists()

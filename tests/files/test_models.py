@@ -1,0 +1,217 @@
+"""Saved models: identical after loading, open for ever, and never a traceback."""
+
+import dataclasses
+import enum
+import importlib
+import inspect
+import json
+import pkgutil
+import re
+import warnings
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from sklearn.base import BaseEstimator
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import StratifiedKFold
+
+import rareratio as rr
+from rareratio import copulas, links, predictors
+from rareratio.files import classes, codec, models
+from rareratio.theory.combiner import Combiner
+from tests.files.examples import EXAMPLES, GOLDEN, data, fitted, predictions
+
+pytestmark = pytest.mark.filterwarnings("ignore::rareratio.RareRatioWarning")
+
+GOLDEN_FILES = sorted(GOLDEN.glob("format-*/*.model.json"))
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.json"
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_a_loaded_model_is_the_saved_one(name, path):
+    model, (rows, _) = fitted(name), data()
+    rr.save(model, path)
+    loaded = rr.load(path)
+    assert type(loaded) is type(model)
+    np.testing.assert_array_equal(predictions(loaded, rows), predictions(model, rows))
+    if hasattr(model, "summary"):
+        assert loaded.summary().to_dict() == model.summary().to_dict()
+    first = path.read_bytes()
+    rr.save(loaded, path)
+    assert path.read_bytes() == first
+
+
+@pytest.mark.parametrize("file", GOLDEN_FILES, ids=lambda file: f"{file.parent.name}/{file.stem}")
+def test_a_golden_file_still_opens_and_predicts_the_same(file):
+    expected = json.loads(file.with_name(file.name.replace(".model.", ".expected.")).read_text())
+    model = rr.load(file)
+    # Another processor may round the last digits differently.
+    np.testing.assert_allclose(
+        predictions(model, rr.read_table(GOLDEN / "rows.csv")), expected, 1e-6
+    )
+    assert not hasattr(model, "summary") or model.summary().facts
+
+
+def test_every_public_estimator_has_a_golden_file():
+    public = [getattr(rr, name) for name in rr.__all__]
+    estimators = {c.__name__ for c in public if inspect.isclass(c) and issubclass(c, BaseEstimator)}
+    saved = {json.loads(file.read_text())["model"]["class"] for file in GOLDEN_FILES}
+    assert len(estimators) >= 12
+    assert estimators <= saved
+
+
+def package_records():
+    for found in pkgutil.walk_packages(rr.__path__, "rareratio."):
+        if not re.match(r"rareratio\.(cli|report|files)|.*(dask|partition)", found.name):
+            for cls in vars(importlib.import_module(found.name)).values():
+                is_own = inspect.isclass(cls) and cls.__module__ == found.name
+                if is_own and (dataclasses.is_dataclass(cls) or issubclass(cls, enum.Enum)):
+                    yield cls
+
+
+def test_every_class_that_a_model_can_hold_is_in_the_table():
+    """That is every link and combiner, and every class that a listed class has as a field."""
+    missing = set()
+    for cls in map(classes.named, classes.CLASSES):
+        for field in dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ():
+            missing |= set(re.findall(r"rareratio[\w.]+", str(field.type)))
+    records = {f"{cls.__module__}.{cls.__name__}": cls for cls in package_records()}
+    for place, cls in records.items():
+        if issubclass(cls, links.Link | Combiner) and not cls.__name__.startswith("_"):
+            missing.add(place)
+    hold_functions = {
+        predictors.QuasiLinear,
+        predictors.Custom,
+        copulas.Custom,
+        copulas.Archimedean,
+        copulas.ExtremeValue,
+    }
+    wanted = {records[place] for place in missing if place in records} - hold_functions
+    assert [cls for cls in wanted if not classes.name_of(cls)] == []
+    assert classes.CLASSES.keys() >= classes.HOLD_ROWS
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        (1, [2.5, None], {"a": True, 3: "東"}),
+        [np.inf, -0.0, 5e-324, np.float32(0.1), np.int8(3)],
+        np.asfortranarray(np.arange(6000.0).reshape(2, -1) / 7),
+        np.array([[np.nan, -np.inf]], np.float32),
+        np.array(["no", "yes"]),
+        np.array([1, "a", None], object),
+        np.array(["2024-01-02"], "datetime64[D]"),
+        np.empty((0, 3), bool),
+        np.array([2**64 - 1], np.uint64),
+        copulas.NestedGumbel(1.5, 2.0, blocks=[[0, 1]]),
+        predictors.LogSumExp(np.inf),
+    ],
+)
+def test_values_come_back_exactly(value):
+    back = codec.decode(
+        json.loads(json.dumps(codec.encode(value, "value", set()), allow_nan=False))
+    )
+    assert repr(back) == repr(value)
+    np.testing.assert_equal(back, value)
+
+
+def test_only_a_model_that_keeps_rows_says_so(path):
+    with pytest.warns(rr.RareRatioWarning, match="contains training rows"):
+        rr.save(fitted("ULSIF"), path)
+    with warnings.catch_warnings(action="error"):
+        rr.save(fitted("DetectableClassifier"), path)
+
+
+def test_what_cannot_be_saved_is_refused_and_the_old_file_stays(path):
+    class Mine(rr.DetectableClassifier):
+        pass
+
+    own = predictors.Custom(lambda z: np.logaddexp.reduce(z, axis=1))
+    path.write_text("old")
+    for model, cause in [
+        (rr.DetectableClassifier(combine=own).fit(*data()), "your own function"),
+        (rr.ClassifierRatio(LogisticRegression()).fit(*data()), "a LogisticRegression"),
+        (Mine().fit(*data()), "a Mine"),
+        (rr.DetectableClassifier(), "not fitted"),
+        ("model.json", "got a str"),
+    ]:
+        with pytest.raises(rr.InputError, match=cause):
+            rr.save(model, path)
+    assert path.read_text() == "old"
+
+
+def test_a_splitter_does_not_stop_a_model_from_being_saved(path):
+    model = rr.DetectableClassifierCV(cv=StratifiedKFold(2)).fit(
+        data()[0].select("heat"), data()[1]
+    )
+    with pytest.warns(rr.RareRatioWarning, match="without its cv="):
+        rr.save(model, path)
+    np.testing.assert_array_equal(rr.load(path).coef_, model.coef_)
+
+
+def resealed(text):
+    document = json.loads(text)
+    return json.dumps(document | {"sha256": models.checksum(document["model"])})
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda text: text[: len(text) // 2], "cut short"),
+        (lambda text: "", "cut short"),
+        (lambda text: "a,b\n1,2\n", "not a rareratio model"),
+        (lambda text: '{"learner": {}}', "not a rareratio model"),
+        (lambda text: "[" * 100_000, "not a rareratio model"),
+        (lambda text: text.replace('"version":1', '"version":2'), "format 2.*Upgrade"),
+        (lambda text: text.replace("0.0", "0.1", 1), "checksum"),
+        (lambda text: resealed(text.replace('"Logit"', '"os.system"')), "'os.system'.*lacks"),
+        (lambda text: resealed(text.replace('"coef_"', '"fit"')), "unknown attribute"),
+        (lambda text: resealed(text.replace('"coef_"', '"slopes_"')), "damaged"),
+    ],
+)
+def test_a_bad_file_gets_a_clear_error(damage, cause, path):
+    rr.save(fitted("DetectableClassifier"), path)
+    path.write_text(damage(path.read_text()))
+    with pytest.raises(rr.InputError, match=cause):
+        rr.load(path)
+
+
+def test_indentation_and_windows_line_ends_do_no_harm(path):
+    rr.save(fitted("DetectableClassifier"), path)
+    path.write_text(json.dumps(json.loads(path.read_text()), indent=2), "utf-8-sig", newline="\r\n")
+    np.testing.assert_array_equal(rr.load(path).coef_, fitted("DetectableClassifier").coef_)
+
+
+@settings(
+    max_examples=150, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
+)
+@given(
+    name=st.sampled_from(["DetectableClassifier-copula", "LogisticRatio", "KLIEP", "MaxEnt"]),
+    turns=st.lists(st.integers(0, 99), min_size=2, max_size=12),
+    junk=st.sampled_from(
+        [None, -1, 1e300, "text", [], {}, [[]], {"class": "Logit"}, {"tuple": []}]
+    ),
+)
+def test_any_change_gives_a_working_model_or_a_clear_error(name, turns, junk, path):
+    rr.save(fitted(name), path)
+    document = json.loads(path.read_text())
+    parent, key = document, "model"
+    for turn in turns:
+        if isinstance(node := parent[key], dict | list) and node:
+            parent, key = (
+                node,
+                [*(node if isinstance(node, dict) else range(len(node)))][turn % len(node)],
+            )
+    parent[key] = junk
+    path.write_text(resealed(json.dumps(document)))
+    try:
+        outcome = len(predictions(rr.load(path), data()[0][:5])) == 5
+    except rr.InputError as error:
+        outcome = "\n" not in str(error)
+    assert outcome
