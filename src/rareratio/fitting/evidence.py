@@ -149,13 +149,18 @@ class _Search:
         promise = found.freedom / np.sqrt(self.sizes)
         (waiting,) = np.nonzero(~self.active & (everything | (promise > _TO_JOIN)))
         waiting = waiting[np.lexsort((-promise[waiting], ~(self.linear & everything)[waiting]))]
-        room = np.clip(np.sqrt(2.5e8 / len(self.working.scores)), 140, 300)
-        room = min(max(room, everything * self.linear.sum()), _MOST_TERMS - (~outside).sum())
+        room = min(self._room(everything), _MOST_TERMS - (~outside).sum())
         joining = waiting[np.cumsum(self.sizes[waiting]) <= room]
         self.active[joining] = True
         self.variance[joining] = _FIRST_VARIANCE if everything else found.variance[joining]
         self.working.choose(self.active.repeat(self.sizes))
         return bool((promise[joining] > 5 * _TO_JOIN).any())
+
+    def _room(self, everything: bool) -> float:
+        """How many terms may join at once, given what a Hessian of these rows costs."""
+        n_rows = len(self.working.scores)
+        linear = min(self.linear.sum(), n_rows / 3) if everything else 0
+        return max(np.clip(np.sqrt(2.5e8 / n_rows), 140, 300), linear)
 
     def reweigh(self) -> None:
         """Update the variances on a new expansion, drop idle blocks, and follow with the fit."""

@@ -17,7 +17,8 @@ from rareratio.ratio.ensemble.members import fit_ensemble
 from rareratio.ratio.ensemble.references import block_with_references, level_groups, with_references
 from rareratio.ratio.smooth import bounded_sample, observations
 
-_MOST_ROWS, _MOST_CELLS = 400_000, 12_000_000
+#: The sample that is cross-fitted has about this many cells, within these bounds on its rows.
+_CELLS, _ROWS = 12_000_000, (20_000, 400_000)
 
 
 class DensityRatio(BaseRatio):
@@ -80,7 +81,7 @@ class DensityRatio(BaseRatio):
         self.level_groups_ = level_groups(samples.terms)
         rows = rows.map(partial(block_with_references, self.level_groups_), same_totals=True)
         terms = [*samples.terms, *(samples.terms[group[0]] for group in self.level_groups_)]
-        most = int(np.clip(_MOST_CELLS // max(len(terms), 1), 20_000, _MOST_ROWS))
+        most = int(np.clip(_CELLS // max(len(terms), 1), *_ROWS))
         sample = bounded_sample(rows, most, seed)
         self.ensemble_, held_out = fit_ensemble(rows, sample, terms, seed)
         return sample, held_out

@@ -11,6 +11,8 @@ from rareratio.numerics.losses import Loss
 from rareratio.numerics.rows import Block, MemoryRows, Rows
 
 _TUNING_ROWS, _TUNING_CELLS = 40_000, 4_000_000
+#: In standard errors.
+_CLEAR_EFFECT = 2.5
 
 
 def observations(rows: Rows, *, small_counts: bool = False) -> Rows:
@@ -79,4 +81,9 @@ def log_prior_odds(rows: Rows | Block) -> float:
 def add_kernel(fit: RidgeFit, sample: Block, loss: Loss, seed: int) -> Evidence:
     """Refit with kernel features too, on the columns that `fit` found relevant."""
     relevance = fit.basis.relevance(sample, fit.coef[1:])
+    source, target = np.bincount(sample.event, sample.weights)
+    # A metric that follows chance effects would leak the labels into the held-out scores.
+    doubtful = relevance < _CLEAR_EFFECT * np.sqrt(1 / source + 1 / target)
+    if doubtful.any():
+        relevance[doubtful] = relevance[doubtful].mean()
     return fit_evidence(fit.basis.with_bumps(sample, relevance, seed), sample, loss, fit)

@@ -34,7 +34,7 @@ def boost(
     All folds stop together. They give up when they cannot come near `rival_loss`, the total
     held-out loss of the best other member.
     """
-    options = _options(len(sample), random_splits, seed)
+    options = _options(sample, random_splits, seed)
     z, folds = standard(sample.x), _folds(sample, 5 if len(sample) < _LONG_TABLE else 3, seed)
     boosters = _boosters(z, sample, folds, options)
     totals = np.bincount(sample.event, sample.weights)
@@ -53,15 +53,15 @@ def boost(
     return BoostedTrees(standard, Forest.mean(forests)), held_out
 
 
-def _options(n_rows: int, random_splits: bool, seed: int) -> dict[str, Any]:
-    long = n_rows >= _LONG_TABLE
+def _options(sample: Block, random_splits: bool, seed: int) -> dict[str, Any]:
+    long = 2 * np.bincount(sample.event).min() >= _LONG_TABLE
     return {
         "objective": "binary",
         "num_leaves": 16 if random_splits or long else 8,
         "learning_rate": 0.2 if random_splits or long else 0.15,
         "lambda_l2": 5.0,
         "min_data_in_leaf": 5,
-        "max_bin": 63 if n_rows < 3_000 else 255,
+        "max_bin": 63 if len(sample) < 3_000 else 255,
         "extra_trees": random_splits,
         "feature_fraction_bynode": 1.0 if random_splits else 0.5,
         "feature_pre_filter": False,

@@ -19,7 +19,7 @@ from rareratio.ratio.smooth import log_prior_odds
 Model: TypeAlias = RidgeFit | BoostedTrees | Densities
 
 #: Each member's Dirichlet parameter. Those that vary more need more evidence for the same weight.
-MEMBERS = {"splines": 0.3, "kernel": 0.2, "densities": 0.3, "trees": 0.08, "random trees": 0.08}
+MEMBERS = {"splines": 0.3, "kernel": 0.2, "densities": 0.3, "trees": 0.15, "random trees": 0.15}
 #: The same for a ratio of 1, which competes with them.
 _NO_SHIFT = 0.25
 #: A member with a smaller share of the weight is not worth its time at prediction.

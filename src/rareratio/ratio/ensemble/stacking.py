@@ -7,6 +7,7 @@ the posterior mean, under a Dirichlet prior that favours few members.
 from dataclasses import replace
 from functools import cache
 from itertools import combinations
+from math import comb
 
 import numpy as np
 from scipy.special import gammaln
@@ -17,16 +18,19 @@ from rareratio.numerics.objective import Objective
 from rareratio.numerics.rows import Block, MemoryRows
 from rareratio.numerics.scaling import Scaling
 
-_PARTS = 12
+_MOST_MIXES = 7_000
 #: The prior precision of the weights' sum, whose mean is 1.
 _SUM_PRECISION = 10.0
+#: Held-out scores are noisy stand-ins for the members, so their likelihood counts only by half.
+_TRUST = 0.5
 
 
 @cache
 def _lattice(members: int) -> Array:
-    """Every way to share `_PARTS` among the members."""
-    bars = np.array(list(combinations(range(_PARTS + members - 1), members - 1)), float)
-    return np.diff(bars, prepend=-1, append=_PARTS + members - 1) - 1
+    """Every way to share some equal parts among the members, with as many parts as is quick."""
+    slots = max(n for n in range(members, 60) if comb(n, members - 1) <= _MOST_MIXES)
+    bars = np.array(list(combinations(range(slots), members - 1)), float)
+    return np.diff(bars, prepend=-1, append=slots) - 1
 
 
 def stack_members(held_out: Array, sample: Block, loss: Loss, concentration: Array) -> Array:
@@ -35,10 +39,11 @@ def stack_members(held_out: Array, sample: Block, loss: Loss, concentration: Arr
     objective = Objective(MemoryRows(replace(sample, x=held_out)), loss, Scaling.identity(members))
     parts = _lattice(members)
     log_prior = (gammaln(parts + concentration) - gammaln(parts + 1)).sum(axis=1)
-    shares, coef = parts / _PARTS, np.append(0.0, np.full(members, 0.8 / members))
+    shares, coef = parts / parts[0].sum(), np.append(0.0, np.full(members, 0.8 / members))
     for _ in range(3):
         here = objective.expand(coef[None])
-        hessian, drive = here.hessian, here.hessian @ coef - here.gradient[0]
+        hessian = _TRUST * here.hessian
+        drive = hessian @ coef - _TRUST * here.gradient[0]
         # The intercept, and then the sum of the weights, are integrated out of the expansion.
         lean = hessian[0, 1:] / hessian[0, 0]
         curvature = hessian[1:, 1:] - np.outer(lean, hessian[0, 1:])
