@@ -65,7 +65,7 @@ class Yardstick:
 
     @cached_property
     def scale(self) -> Array:
-        """Each term's pooled standard deviation, or the overall one if it is constant on each side."""
+        """Each term's pooled standard deviation, or its overall one if neither side varies."""
         pooled = np.hypot(self.pair.source.moments.sd, self.pair.target.moments.sd) / np.sqrt(2)
         overall = self.pair.encoder.scaling.scale
         scale = np.where(pooled > 1e-9 * overall, pooled, overall)
@@ -135,5 +135,5 @@ def _block_sums(
     x, weights, counts = np.asfortranarray(block.x, float), block.weights, []
     for j, cuts in edges.items():
         present = weights * (1 - x[:, flags[j]]) if j in flags else weights
-        counts.append(np.bincount(np.searchsorted(cuts, x[:, j]), present, len(cuts) + 1))
+        counts.append(np.bincount(np.searchsorted(cuts, x[:, j]), present, len(cuts) + 1) * 1.0)
     return float(weights.sum()), weights @ x, tuple(counts)

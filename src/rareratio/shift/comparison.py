@@ -1,6 +1,8 @@
 """What moved between two samples, how to weight for it, and whether to trust the weights."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -65,15 +67,28 @@ def compare(
     seed = check_seed(random_state)
     estimator = ratio_estimator(estimator, "estimator", categorical, seed)
     both = Stacked.of(target=target, source=source)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", RareRatioWarning)
+    with _gathered_warnings() as gathered:
         pair = Pair.of(both, estimator.categorical, seed)
         at_target, at_source = fit_held_out(estimator, both, seed)
-    diagnosis = Diagnosis(pair.scored(source=at_source, target=at_target))
+    diagnosis = Diagnosis(pair.scored(source=at_source, target=at_target), tuple(gathered))
     comparison = Comparison(estimator, diagnosis, diagnosis.weights)
     for message in comparison.warnings:
         warn(message)
     return comparison
+
+
+@contextmanager
+def _gathered_warnings() -> Iterator[dict[str, None]]:
+    """Hold back our own warnings, so that each is given once and joins the summary."""
+    ours: dict[str, None] = {}
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", RareRatioWarning)
+        yield ours
+    for found in caught:
+        if issubclass(found.category, RareRatioWarning):
+            ours[str(found.message)] = None
+        else:
+            warnings.warn_explicit(found.message, found.category, found.filename, found.lineno)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -142,10 +157,7 @@ class Comparison:
     @cached_property
     def warnings(self) -> tuple[str, ...]:
         """Every reason found to distrust the weights."""
-        fitted = self.estimator.warnings_
-        if self._diagnosis.overlap.warning:
-            fitted = tuple(message for message in fitted if "do not overlap" not in message)
-        return (*fitted, *self._diagnosis.doubts(self._weights, self._margins))
+        return self._diagnosis.doubts(self._weights, self._margins)
 
     def mean(
         self, values: Any, *, doubly_robust: bool = True, confidence: float = 0.95

@@ -19,6 +19,11 @@ from rareratio.shift.weights import Weights
 _UNIMPROVED, _NOTICEABLE = 0.7, 0.05
 #: An effective sample size is too small below this many rows, if the weights have caused that.
 _FEWEST_EFFECTIVE_ROWS = 30
+#: Above this p-value there is no shift to explain: no driver is listed, and every divergence
+#: may be 0.
+_SIGNIFICANT = 0.05
+#: Roughly what a smooth curve spends.
+_FREEDOM_PER_DRIVER = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +31,7 @@ class Diagnosis:
     """Each finding is worked out when it is first asked for."""
 
     pair: Pair
+    fit_warnings: tuple[str, ...]
 
     @cached_property
     def weights(self) -> Weights:
@@ -47,7 +53,7 @@ class Diagnosis:
 
     @property
     def drivers(self) -> Table:
-        return drivers_table(self._effects)
+        return drivers_table(self._effects if self.p_value <= _SIGNIFICANT else {})
 
     @cached_property
     def overlap(self) -> Overlap:
@@ -56,7 +62,9 @@ class Diagnosis:
     @cached_property
     def divergences(self) -> Table:
         logs = self.pair.target.sample_log_ratio, self.pair.source.sample_log_ratio
-        return divergence_table(*logs, 3 * len(self._effects), bounded=not self.overlap.warning)
+        shifted, bounded = self.p_value <= _SIGNIFICANT, not self.overlap.warning
+        freedom = _FREEDOM_PER_DRIVER * len(self._effects)
+        return divergence_table(*logs, freedom, shifted=shifted, bounded=bounded)
 
     @cached_property
     def unusual(self) -> Table:
@@ -64,7 +72,10 @@ class Diagnosis:
 
     def doubts(self, weights: Weights, margins: Margins) -> tuple[str, ...]:
         """The reasons to distrust these weights."""
-        found = (self.overlap.warning, self._unimproved(weights, margins), _too_few(weights))
+        apart = self.overlap.warning
+        # The estimator's own word on overlap says less than ours.
+        fitted = [text for text in self.fit_warnings if not (apart and "not overlap" in text)]
+        found = (*fitted, apart, self._unimproved(weights, margins), _too_few(weights))
         return tuple(filter(None, found))
 
     def _unimproved(self, weights: Weights, margins: Margins) -> str | None:
@@ -94,5 +105,5 @@ def _too_few(weights: Weights) -> str | None:
         return None
     return (
         f"A few rows carry the weight: the effective sample size is {size:.0f}, from {rows:,} "
-        "rows. Weighted results will be noisy; trim() or flatten() trades balance for less noise."
+        "rows. Weighted results will be noisy; trimming or flattening trades balance for less."
     )

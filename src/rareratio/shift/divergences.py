@@ -40,10 +40,13 @@ def _bounds(target: Array, source: Array) -> tuple[Array, Array]:
     return np.array(values), np.array(errors)
 
 
-def divergence_table(target: Array, source: Array, freedom: float, *, bounded: bool) -> Table:
+def divergence_table(
+    target: Array, source: Array, freedom: float, *, shifted: bool, bounded: bool
+) -> Table:
     """Estimates and 95% intervals. Unless the samples overlap, only total variation is `bounded`.
 
     The upper ends allow for what a ratio with so many degrees of `freedom` loses by its error.
+    The lower ends are 0 unless the samples are known to have `shifted`.
     """
     values, errors = _bounds(target, source)
     noise = (1 / len(target) + 1 / len(source)) * (_Z**2 + freedom)
@@ -51,6 +54,7 @@ def divergence_table(target: Array, source: Array, freedom: float, *, bounded: b
     ends = np.maximum([values, values - _Z * errors, values + _Z * errors], 0)
     ends[2] += lost
     ends[:, 1], ends[:, 2] = np.expm1(np.minimum(ends[:, 1], 700)), np.minimum(ends[:, 2], 1)
+    ends[1] *= shifted
     if not bounded:
         ends[2, :2] = np.inf
     columns = dict(zip(("estimate", "low", "high"), ends.round(6), strict=True))

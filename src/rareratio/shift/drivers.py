@@ -13,8 +13,8 @@ from rareratio.numerics.losses import TwoSampleLogistic
 from rareratio.shift.pair import Pair
 
 _MOST_ROWS, _MOST_CELLS = 6_000, 2_000_000
-#: An effect is listed if it is this many standard errors, and this share of the largest.
-_LEAST_SIGNAL, _LEAST_SHARE = 2.0, 0.05
+#: An effect is listed if it stands out from the noise, and is this share of the largest.
+_LEAST_SHARE = 0.05
 
 
 def find_drivers(pair: Pair) -> dict[tuple[str, ...], float]:
@@ -37,7 +37,7 @@ def find_drivers(pair: Pair) -> dict[tuple[str, ...], float]:
         names = tuple(dict.fromkeys(terms[j].column for j in block.columns))
         parts[names] = parts.get(names, 0.0) + block.score(z, fit.coef[1:][span])
     effects = {k: float(np.sqrt(weights @ (v - weights @ v) ** 2)) for k, v in parts.items()}
-    noise = _LEAST_SIGNAL * min(np.sqrt(1 / n_target + 1 / n_source), 0.5)
+    noise = min(np.sqrt(2 * np.log(10 * len(terms)) * (1 / n_target + 1 / n_source)), 1.0)
     least = max(noise, _LEAST_SHARE * max(effects.values(), default=0.0))
     ranked = sorted(effects.items(), key=lambda item: -item[1])
     return {names: effect for names, effect in ranked if effect > least}

@@ -1,6 +1,7 @@
 """Log ratios for the training rows that do not come from a fit to those same rows."""
 
 import warnings
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,7 @@ def fit_held_out(estimator: BaseRatio, both: Stacked, seed: int) -> tuple[PerRow
         return estimator.fit_held_out(target=target, source=source)
     estimator.fit_samples(target=target, source=source)
     if both.is_lazy or min(head.shape[0] for head in both.heads) < _FOLDS:
-        logs = map(estimator.predict_log_ratio, both.tables)
+        logs: Iterable[PerRow] = map(estimator.predict_log_ratio, both.tables)
         # Every later pass needs them, so the workers keep this one number for each row.
         at_target, at_source = (part.persist() if is_dask(part) else part for part in logs)
         return at_target, at_source

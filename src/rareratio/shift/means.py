@@ -1,6 +1,7 @@
 """The target's mean of a quantity that is measured on the source alone."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, stats
@@ -10,6 +11,7 @@ from rareratio.base.threads import single_threaded_blas
 from rareratio.base.types import Array
 from rareratio.features.bases import Basis
 from rareratio.features.moments import Moments
+from rareratio.features.term_blocks import Product
 from rareratio.fitting.evidence import RidgeFit, fit_evidence
 from rareratio.numerics.rows import Block
 from rareratio.shift.pair import Pair, PerRow
@@ -19,6 +21,8 @@ from rareratio.theory.derivatives import Derivatives
 _MOST_ROWS, _MOST_CELLS = 16_000, 4_000_000
 #: The outcome model takes the noise to be at least this share of the values' spread.
 _LEAST_NOISE = 0.1
+#: A mean has shifted if it is this many standard errors off. Its line then gets this faint ridge.
+_SHIFTED, _FAINT_RIDGE = 3.0, 4.0
 
 
 @dataclass(frozen=True)
@@ -95,24 +99,36 @@ def _wilson(share: float, size: float, quantile: float) -> tuple[float, float]:
 def _corrected(pair: Pair, weights: Weights, values: PerRow) -> tuple[float, float, float, float]:
     """The plain and the corrected mean, with the standard error and its degrees of freedom."""
     rows, size = pair.source.carrying(weights.values, values), len(pair.source)
-    rate = min(1.0, min(_MOST_ROWS, _MOST_CELLS / max(len(pair.modelled), 1)) / size)
-    drawn = rows.sample(0, round(rate * size), pair.source.seed)
-    assert drawn.offset is not None
-    share = drawn.weights * round(rate * size) / size**2
-    model = _OutcomeModel.fit(pair, replace(drawn, weight=share * size))
-    at_source = rows.sum(model.sums)
-    at_target = pair.target.carrying().sum(model.sums)
-    target_terms, source_terms = at_target[0] / len(pair.target), at_source[0] / size
-    plain, gap = at_source[2] / size, target_terms - source_terms
-    predicted = target_terms @ model.coef
-    target_variance = max(at_target[1] / len(pair.target) - predicted**2, 0.0) / len(pair.target)
-    # The estimate is linear in the values: a sampled row also acts through the model.
-    fitted = drawn.offset - model.terms(drawn.x) @ model.coef
-    influence = (share + model.sensitivity(gap)) * model.held_out_residuals
-    elsewhere = max(at_source[3] / size**2 - float(((share * fitted) ** 2).sum()), 0.0)
-    variance = influence @ influence + elsewhere + target_variance
-    freedom = 2 * variance**2 / max((influence**4).sum(), 1e-300)
-    return plain, float(plain + gap @ model.coef), float(np.sqrt(variance)), max(freedom, 2.0)
+    wanted = min(size, _MOST_ROWS, _MOST_CELLS // max(len(pair.modelled), 1))
+    drawn = rows.sample(0, wanted, pair.source.seed)
+    drawn = replace(drawn, weight=drawn.weights * wanted / size)  # the weights as they were
+    model = _OutcomeModel.fit(pair, drawn)
+    source, target, fitted = (
+        _Sums(*sums)
+        for sums in (
+            rows.sum(model.sums),
+            pair.target.carrying().sum(model.sums),
+            model.sums(drawn),
+        )
+    )
+    n_target, plain = len(pair.target), source.values / size
+    gap = target.terms / n_target - source.terms / size
+    spread = target.squared_predictions / n_target - (target.terms @ model.coef / n_target) ** 2
+    # The estimate is linear in the values: a row that was fitted also acts through the model.
+    influence = (drawn.weights / size + gap @ model.solution) * model.held_out_residuals
+    not_fitted = (source.squared_errors - fitted.squared_errors) / size**2
+    variance = float(influence @ influence + max(not_fitted, 0) + max(float(spread), 0) / n_target)
+    freedom = 2 * variance**2 / max(float((influence**4).sum()), 1e-300)
+    return plain, float(plain + gap @ model.coef), variance**0.5, max(freedom, 2.0)
+
+
+class _Sums(NamedTuple):
+    """Weighted sums over rows. An error is weighted before it is squared."""
+
+    terms: Array
+    squared_predictions: float
+    values: float
+    squared_errors: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,27 +154,37 @@ class _OutcomeModel:
         fit, noise = _fit_in_noise_units(basis, block, values, 1.0)
         relevance = fit.basis.relevance(block, fit.coef[1:])
         fit, _ = _fit_in_noise_units(basis.with_bumps(block, relevance), block, values, noise)
-        terms = np.column_stack([np.ones(len(x)), fit.basis.transform(x)])
-        ridge = np.append(0.0, fit.ridge.repeat(fit.basis.sizes))
+        basis, ridge = _with_shifted_lines(pair, fit)
+        terms = np.column_stack([np.ones(len(x)), basis.transform(x)])
         weighted = terms.T * attention
         solution = linalg.solve(weighted @ terms + np.diag(ridge), weighted, assume_a="pos")
         coef, leverage = solution @ values, np.einsum("ij,ji->i", terms, solution)
         residuals = (values - terms @ coef) / np.maximum(1 - leverage, 0.1)
-        return _OutcomeModel(pair.modelled, fit.basis, coef, solution, residuals)
+        return _OutcomeModel(pair.modelled, basis, coef, solution, residuals)
 
     def terms(self, x: Array) -> Array:
         return np.column_stack([np.ones(len(x)), self.basis.transform(x[:, self.columns])])
 
-    def sensitivity(self, direction: Array) -> Array:
-        return direction @ self.solution
-
-    def sums(self, block: Block) -> tuple[Array, float, float, float]:
-        """Weighted sums of the terms, squared predictions and values, and the squared errors."""
+    def sums(self, block: Block) -> _Sums:
         terms, weights = self.terms(block.x), block.weights
         predicted = terms @ self.coef
         values = predicted if block.offset is None else block.offset
         errors = weights * (values - predicted)
-        return weights @ terms, weights @ predicted**2, weights @ values, errors @ errors
+        totals = weights @ predicted**2, weights @ values, errors @ errors
+        return _Sums(weights @ terms, *map(float, totals))
+
+
+def _with_shifted_lines(pair: Pair, fit: RidgeFit) -> tuple[Basis, Array]:
+    """The fit's basis and ridge, with a nearly free line for each term whose mean has shifted.
+
+    Both the weights and the model shrink a weak effect, so in those terms their errors multiply.
+    """
+    source, target = pair.source.moments, pair.target.moments
+    noise = pair.encoder.scaling.scale * np.sqrt(1 / len(pair.source) + 1 / len(pair.target))
+    shifted = np.flatnonzero((np.abs(source.mean - target.mean) > _SHIFTED * noise)[pair.modelled])
+    lines = tuple(Product("linear", (int(j),)) for j in shifted)
+    ridge = np.r_[0.0, fit.ridge.repeat(fit.basis.sizes), np.full(len(lines), _FAINT_RIDGE)]
+    return replace(fit.basis, blocks=fit.basis.blocks + lines), ridge
 
 
 def _fit_in_noise_units(

@@ -18,8 +18,9 @@ from rareratio.shift.pair import Pair, shown_level, shown_value
 _OUTNUMBERED = 50
 #: The chance that two samples of one law show an uncovered region.
 _FALSE_ALARM = 0.01
-#: The uncovered share that earns a warning, and the same for categories that the source lacks.
-_WORRYING, _WORRYING_LEVELS = 0.05, 0.01
+#: The uncovered share that earns a warning, for a long source and for a short one, whose tails
+#: are always thin. A category that the source lacks earns one sooner.
+_WORRYING, _WORRYING_LEVELS = (0.05, 0.15), 0.01
 _UNUSUAL_ROWS = 10
 
 
@@ -31,7 +32,7 @@ class Region:
     where: str
     inside: Mask
     source_share: float
-    worrying: float = _WORRYING
+    worrying: float = 1.0
 
     @property
     def share(self) -> float:
@@ -44,6 +45,7 @@ class Overlap:
 
     regions: Sequence[Region]
     uncovered: float
+    worrying: float
 
     @property
     def table(self) -> Table:
@@ -59,7 +61,7 @@ class Overlap:
 
     @property
     def warning(self) -> str | None:
-        if self.uncovered < _WORRYING and all(r.share < r.worrying for r in self.regions):
+        if self.uncovered < self.worrying and all(r.share < r.worrying for r in self.regions):
             return None
         notable = [r for r in self.regions if r.share >= min(r.worrying, self.regions[0].share / 4)]
         places = [f"{listing(r.columns)} {r.where}".strip() for r in notable[:6]]
@@ -89,7 +91,9 @@ def find_overlap(pair: Pair, drivers: Callable[[], dict[tuple[str, ...], float]]
             where = "within its range" if len(names) == 1 else "in combination"
             regions.append(Region(names, where, beyond, tail[1]))
         inside |= beyond
-    return Overlap(sorted(regions, key=lambda region: -region.share), float(inside.mean()))
+    regions.sort(key=lambda region: -region.share)
+    worrying = float(np.clip(_OUTNUMBERED / len(pair.source), *_WORRYING))
+    return Overlap(regions, float(inside.mean()), worrying)
 
 
 class _Search:

@@ -11,6 +11,8 @@ from rareratio.features.encoder import Term
 from rareratio.numerics.kernel_sums import kernel_matrix
 
 _KNOTS = 100
+#: The frequencies of the cosines of a column's ranks, which show bumps, gaps and steps.
+_WAVES = (3, 4, 5, 6)
 #: Every term is probed alone, but only so many together.
 _MOST_JOINT_TERMS, _MOST_PAIRS = 200, 600
 #: The width of each family of kernel terms, as a share of the rows' spread, and its size.
@@ -19,11 +21,13 @@ _LANDMARKS = 120
 #: Prior variances of a shift, in squared standard errors, near where one starts to show: for a
 #: term that shifts alone, a family that shifts together, and the leading kernel term.
 _ALONE, _TOGETHER, _LEADING = 6.0, 4.0, 2.0
+#: The log of the prior odds that a family has not moved.
+_ODDS_AGAINST = 1.0
 
 
 @dataclass(frozen=True, eq=False)
 class Probes:
-    """Means, spreads and pairs of the columns' normal scores, and kernel terms of two widths.
+    """Means, spreads, shapes and pairs of the columns' normal scores, and kernel terms.
 
     Means are probed in the ranks and after whitening, since a shift may follow the columns'
     correlation or cut across it. Spreads are probed in the tails and near the middle.
@@ -67,7 +71,9 @@ class Probes:
         spreads = z[self.curved] ** 2, np.exp(-(z[self.curved] ** 2) / 2)
         pairs = bounded[self.pairs[0]] * bounded[self.pairs[1]]
         bumps = [m.T @ kernel_matrix(z[self.joint].T / w, p).T for w, p, m in self.kernels]
-        return [ranks, white, *spreads, pairs, *bumps]
+        angles = (np.pi / 2 * (1 + ranks[self.curved])).astype(np.float32)
+        waves = np.vstack([np.cos(frequency * angles) for frequency in _WAVES])
+        return [ranks, white, *spreads, waves, pairs, *bumps]
 
     def evidence(self, shifts: Array) -> Array:
         """A log Bayes factor for each column of `shifts`, the terms' gaps in standard errors.
@@ -77,10 +83,10 @@ class Probes:
         ends = np.cumsum([len(unit) for unit in self.units])
         families = np.split(shifts.astype(float) ** 2, ends[:-1])
         plain = len(families) - len(self.kernels)
-        found = [_few_or_all(squares) for squares in families[:plain] if len(squares)]
+        found = [_few_or_all(squares) for squares in families[:plain]]
         for squares, unit in zip(families[plain:], self.units[plain:], strict=True):
             found.append(_log_factors(squares, _LEADING * (unit / unit.max()) ** 2).sum(axis=0))
-        return np.logaddexp(found, 1.0).sum(axis=0)
+        return np.logaddexp(found, _ODDS_AGAINST).sum(axis=0)
 
 
 def _log_factors(squares: Array, variance: Array | float) -> Array:
@@ -88,6 +94,8 @@ def _log_factors(squares: Array, variance: Array | float) -> Array:
 
 
 def _few_or_all(squares: Array) -> Array:
+    if not len(squares):
+        return np.zeros(squares.shape[1])
     share, alone = min(0.5, 1.5 / len(squares)), np.minimum(_log_factors(squares, _ALONE), 500)
     few = np.log(1 - share + share * np.exp(alone)).sum(axis=0)
     together = _log_factors(squares, _TOGETHER / np.sqrt(len(squares))).sum(axis=0)

@@ -76,10 +76,11 @@ def _block_totals(block: Block) -> tuple[float, float, list[float]]:
     return float(weights.sum()), float(weights @ weights), [float(weights.max(initial=0.0))]
 
 
-def _block_tally(block: Block) -> tuple[Array, Array]:
+def _block_tally(block: Block) -> Array:
+    """The number of weights in each bin, and their total."""
     logs = np.log(np.maximum(block.weights, 1e-300))
     bins = np.interp(logs, _LOG_RANGE, (0, _BINS - 1)).astype(np.intp)
-    return np.bincount(bins, minlength=_BINS) * 1.0, np.bincount(bins, block.weights, _BINS)
+    return np.array([np.bincount(bins, weights, _BINS) for weights in (None, block.weights)])
 
 
 def tilted(pair: Pair, weights: Weights, positions: Sequence[int]) -> Weights:
@@ -104,7 +105,7 @@ def tilted(pair: Pair, weights: Weights, positions: Sequence[int]) -> Weights:
 
 
 def _against_target(terms: list[int], scaling: Scaling, block: Block) -> Block:
-    """The rows measured from the target's means, and one event of the same weight at those means."""
+    """The rows measured from the target's means, and one equally heavy event at those means."""
     source = replace(block, x=(block.x[:, terms] - scaling.centre) / scaling.scale)
     event = Block(np.zeros((1, len(terms))), np.ones(1, bool), block.weights.sum(keepdims=True))
     return replace(Block.join([source, event]), key=block.key)
