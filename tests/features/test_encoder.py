@@ -91,6 +91,8 @@ FORMS = {
         in_pandas(INSTANTS.dt.tz_convert("Asia/Tokyo"), object),
         arrow(INSTANTS, pa.timestamp("ms", "Asia/Tokyo")),
         in_polars(DATES),
+        in_polars(["2024-01-01", None, "2024-01-03 09:00:00+09:00", "2024-01-01T00:00"]),
+        in_pandas(["2024-01-01", "", "2024-01-03", "2024-01-01"]),
         in_polars(INSTANTS.dt.tz_convert("Asia/Tokyo")),
         np.array(DATES, "M8[D]")[:, None],
     ],
@@ -162,6 +164,23 @@ def test_codes_are_the_same_level_as_integers_floats_or_text():
 def test_the_ways_to_name_a_categorical_column(categorical):
     encoder = loaded(pd.DataFrame({"a": [1, 2], "b": [3, 4]}), categorical=categorical).encoder
     assert list(encoder.types.values()) == ["number", "category"]
+
+
+def test_a_number_that_could_name_two_columns_is_an_error():
+    table = pd.DataFrame({1: [1, 2], 2: [3, 4]})
+    assert loaded(table, categorical=[2]).encoder.types == {"1": "number", "2": "category"}
+    with pytest.raises(InputError, match="one column's name and another's position"):
+        loaded(table, categorical=[1])
+
+
+@pytest.mark.parametrize("form", [in_pandas, in_polars, lambda cells: np.array(cells)[:, None]])
+def test_measurements_left_as_text_are_numbers_but_codes_are_not(form):
+    values = np.random.default_rng(0).normal(size=999)
+    cells = list(map(str, values))
+    assert_array_equal(loaded(form(cells)).rows.collect().x[:, 0], values)
+    assert loaded(form(["250.1", "250.2", "401.9"] * 333)).encoder.columns[0].type == "category"
+    with pytest.raises(InputError, match="should hold numbers, but it has 'oops'"):
+        loaded(form([*cells, "oops"]))
 
 
 def test_a_list_of_mixed_rows_keeps_its_numbers():

@@ -68,6 +68,7 @@ def test_a_third_label_without_weight_is_as_good_as_absent():
         (pl.Series(["a", "b", None, "a"]), {}, "first in row 2"),
         (pd.Series([True, False, None, True], dtype="boolean"), {}, "first in row 2"),
         ([0, 1], {}, "y has 2 values, but X has 4 rows"),
+        (np.ones((4, 2)), {}, "use fit_samples"),
         ("event", {}, "not a column's name"),
         ([0, 1, 0, 1], {"sample_weight": 0}, "Every sample weight is zero"),
         ([0, 1, 0, 1], {"offset": [0, np.inf, 0, 0]}, "offset must be finite, but row 1"),

@@ -46,6 +46,11 @@ def test_categoricals_with_different_levels_meet_by_name():
         assert data.encoder.columns[0].levels == ("1", "2", "3")
 
 
+@pytest.mark.parametrize(("text", "kind"), [(["1", "2"], "category"), (["1", "2.5"], "number")])
+def test_text_meets_numbers_as_codes_or_as_measurements(text, kind):
+    assert loaded(pl.DataFrame({"v": text}), pl.DataFrame({"v": [1, 2]})).encoder.types["v"] == kind
+
+
 def test_stack_keeps_dtypes_and_spreads_the_target_evenly():
     source = pd.DataFrame({"n": np.arange(90), "k": pd.Categorical(["a", "b"] * 45)})
     X, y = stack(target=source[:10].assign(n=-1), source=source)

@@ -14,15 +14,14 @@ from rareratio.base.errors import InputError
 from rareratio.base.threads import thread_map
 from rareratio.base.types import Indices, Matrix, TableLike
 from rareratio.features.frames import Frame, Grid, grid_of
-from rareratio.features.values import Labels as Labels
-from rareratio.features.values import as_numbers, type_of
-from rareratio.features.values import level_name as level_name
+from rareratio.features.values import Labels, as_numbers, type_of, type_of_text
 from rareratio.numerics.partitions import is_dask
 
 #: Squares of larger values overflow when they are summed.
 _LARGEST = 1e140
 #: From this many rows on, columns are read and copied on threads.
 _LONG = 100_000
+_TEXT_SAMPLE = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,8 +111,8 @@ class Source:
         if len(shape) != 2:
             raise InputError(
                 f"Expected a 2D table of rows and columns, but this {type(table).__name__} has the "
-                f"shape {shape}. Reshape your data with reshape(-1, 1) for one column or "
-                "reshape(1, -1) for one row."
+                f"shape {shape}. Pass a data frame or an array. Reshape your data with "
+                "reshape(-1, 1) for one column or reshape(1, -1) for one row."
             )
         if shape[0] < fewest_rows or not shape[1]:
             raise InputError(
@@ -123,12 +122,6 @@ class Source:
         if not isinstance(grid, Frame) and grid.table.dtype.kind == "c":
             raise InputError("Complex data not supported: pass the real and imaginary parts.")
         return Source(grid)
-
-    @property
-    def table(self) -> Any:
-        import narwhals.stable.v2 as nw
-
-        return nw.from_native(self.native, pass_through=True)
 
     @property
     def native(self) -> Any:
@@ -155,7 +148,11 @@ class Source:
         """The inferred types of the columns at these positions, or of all."""
         declared, names = self.grid.declared_types(), self.names
         chosen = range(len(names)) if positions is None else positions
-        return {names[j]: declared[j] or type_of(self.grid.values(j), names[j]) for j in chosen}
+        types = {j: declared[j] or type_of(self.grid.values(j), names[j]) for j in chosen}
+        if text := [j for j, kind in types.items() if kind == "text"]:
+            sample = self.rows(slice(None, None, max(1, self.shape[0] // _TEXT_SAMPLE))).grid
+            types |= {j: type_of_text(sample.labels(j)) for j in text}
+        return {names[j]: kind for j, kind in types.items()}
 
     def read(self, types: dict[str, str], _: Any = None) -> Columns:
         """Some columns, by name, as the given types and with the numbers as one matrix."""
@@ -212,9 +209,20 @@ class Reader:
         if numeric and "date" not in self._kinds and not whole:
             numbers = grid.matrix([where[name] for name in numeric])
         if numbers is None:
-            numbers = [as_numbers(grid.values(where[n]), n, self.types[n]) for n in numeric]
+            declared = grid.declared_types() if numeric else []
+            numbers = [
+                _numbers(grid, where[name], name, declared[where[name]], self.types[name])
+                for name in numeric
+            ]
         labels = _each_column(lambda name: _labels(grid, where[name], name), text, n_rows)
         return Columns(self.types, n_rows, numbers, dict(zip(text, labels, strict=True)))
+
+
+def _numbers(grid: Grid, position: int, name: str, declared: str | None, wanted: str) -> Any:
+    if declared != "text":
+        return as_numbers(grid.values(position), name, wanted)
+    labels = grid.labels(position)  # each distinct cell is parsed once
+    return as_numbers(np.array(labels.levels, object), name, wanted)[labels.codes]
 
 
 def _labels(grid: Grid, position: int, name: str) -> Labels:
@@ -236,12 +244,20 @@ def column_positions(columns: Any, names: Sequence[str], argument: str) -> list[
         if len(listed) != len(names):
             raise InputError(f"{argument} has {len(listed)} flags for {len(names)} columns.")
         return [position for position, flag in enumerate(listed) if flag]
-    found = []
-    for column in listed:
-        if isinstance(column, Integral):
-            if not 0 <= int(column) < len(names):
-                raise InputError(f"{argument} lists column {column}, of {len(names)} columns.")
-            found.append(int(column))
-        else:
-            found.append(names.index(check_column(column, names, f"the table ({argument}=)")))
-    return found
+    return [_position(column, names, argument) for column in listed]
+
+
+def _position(column: Any, names: Sequence[str], argument: str) -> int:
+    if not isinstance(column, Integral):
+        return names.index(check_column(column, names, f"the table ({argument}=)"))
+    position, label = int(column), str(column)
+    if not 0 <= position < len(names):
+        if label in names:
+            return names.index(label)
+        raise InputError(f"{argument} lists column {column}, of {len(names)} columns.")
+    if label != names[position] and label in names:
+        raise InputError(
+            f"{argument} lists {column}, which is one column's name and another's position. "
+            f"Write the name as text: {label!r} or {names[position]!r}."
+        )
+    return position

@@ -36,7 +36,7 @@ class Grid:
         return _default_names(self.table.shape[1])
 
     def declared_types(self) -> list[str | None]:
-        """Each column's type, or None where only its values can tell."""
+        """Each column's type, or None or "text" where only its values can tell."""
         return [TYPE_OF_KIND.get(self.table.dtype.kind)] * self.table.shape[1]
 
     def values(self, position: int) -> Any:
@@ -78,9 +78,14 @@ class PandasFrame(Frame):
         return self.table.iloc[:, position]
 
     def declared_types(self) -> list[str | None]:
-        text = ("category", "str", "dictionary")
+        by_name = {
+            "category": "category",
+            "dictionary": "category",
+            "str": "text",
+            "string": "text",
+        }
         return [
-            TYPE_OF_KIND.get(dtype.kind) or ("category" if dtype.name.startswith(text) else None)
+            TYPE_OF_KIND.get(dtype.kind) or by_name.get(dtype.name.partition("<")[0])
             for dtype in self._dtypes
         ]
 
@@ -223,7 +228,8 @@ def _polars_types() -> dict[Any, str]:
 
     return {
         **dict.fromkeys((pl.Duration, pl.Time, pl.Null), "number"),
-        **dict.fromkeys((pl.String, pl.Categorical, pl.Enum, pl.Binary), "category"),
+        **dict.fromkeys((pl.Categorical, pl.Enum, pl.Binary), "category"),
         **dict.fromkeys((pl.Date, pl.Datetime), "date"),
         pl.Boolean: "boolean",
+        pl.String: "text",
     }

@@ -42,6 +42,11 @@ def read_labels(y: Any, n_rows: int | None = None) -> Any:
     if isinstance(y, str):
         raise InputError(f"y must be the labels, not a column's name: pass table[{y!r}].")
     labels = y if type(y) is np.ndarray else np.asarray(y)
+    if labels.ndim > 1 and labels.shape[1:] != (1,):
+        raise InputError(
+            f"y should be a 1d array of labels, but its shape is {labels.shape}. To give a ratio "
+            "two samples, use fit_samples(target=..., source=...)."
+        )
     if labels.ndim != 1 or labels.dtype.kind == "c":
         from sklearn.utils.validation import column_or_1d  # slow, and Dask workers do without it
 

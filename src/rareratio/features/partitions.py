@@ -44,7 +44,7 @@ def head_of(table: TableLike, *, typed: bool = False) -> Source:
         blank = np.empty((0, table.shape[1]), table.dtype)
         empty = sparse.csr_array(blank) if sparse.issparse(empty) else blank
     head = Source.of(empty, fewest_rows=0)
-    if typed and None in head.grid.declared_types():
+    if typed and {None, "text"} & set(head.grid.declared_types()):
         for part in Partitions.of(table).parts:
             if (rows := part[:_HEAD_ROWS].compute()).shape[0]:
                 return Source.of(rows)

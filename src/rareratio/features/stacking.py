@@ -117,24 +117,33 @@ class Stacked:
         return Reader(names, types, by_name)
 
     def _common_type(self, name: str, kinds: list[str]) -> str:
-        """Numbers may meet text only if they are codes, so that the text holds numbers too."""
+        """Numbers may meet text only if the text holds numbers too. Whole ones are codes."""
         if "date" in kinds or "category" not in kinds:
             return "date" if "date" in kinds else "number"
         reader = Reader(self.named.names, {name: "category"}, self.named.is_frame)
-        levels = [set(reader.read(head).labels[name].levels) - {None} for head in self.heads]
         text = kinds.index("category")
-        words = sorted(str(v) for v in levels[text] if not str(v).lstrip("-").isdigit())
-        if self.is_lazy or (words and levels[1 - text]):
-            example = f", such as {words[0]!r}," if words else ""
+        levels = [set(reader.read(head).labels[name].levels) - {None} for head in self.heads]
+        words = sorted(str(level) for level in levels[text] if not _is_number(str(level)))
+        # Of a Dask table only the first rows are at hand, so a lack of numbers there shows nothing.
+        if words and (levels[1 - text] or is_dask(self.tables[1 - text])):
             raise InputError(
-                f"Column {name!r} holds text in the {_SIDES[text]}{example} but not in the "
-                f"{_SIDES[1 - text]}. Give it the same type in both."
+                f"Column {name!r} holds text in the {_SIDES[text]}, such as {words[0]!r}, but not "
+                f"in the {_SIDES[1 - text]}. Give it the same type in both."
             )
-        return "category"
+        fractions = not words and any("." in str(level) for level in levels[0] | levels[1])
+        return "number" if fractions else "category"
 
     def read(self, reader: Reader) -> Columns:
         """All rows of tables in memory."""
         return Columns.join([reader.read(head) for head in self.heads])
+
+
+def _is_number(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True
 
 
 def _head(table: TableLike, side: str | None) -> Source:

@@ -1,6 +1,7 @@
 """The values of one column: what type they are, and how they become numbers or levels."""
 
 import datetime as dt
+import re
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from numbers import Number
@@ -15,8 +16,11 @@ from rareratio.base.types import Indices
 SECONDS_PER_DAY = 86_400
 _EPOCH = dt.datetime(1970, 1, 1)
 #: Types by the `kind` of a NumPy or pandas dtype. Objects have to be looked at.
-TYPE_OF_KIND = dict.fromkeys("fium", "number") | dict.fromkeys("UST", "category")
+TYPE_OF_KIND = dict.fromkeys("fium", "number") | dict.fromkeys("UST", "text")
 TYPE_OF_KIND |= {"b": "boolean", "M": "date"}
+_ISO_DATE = re.compile(r"\d{4}-[01]\d-[0-3]\d([T ]\d\d:[\d:.]+(Z|[+-][\d:]+)?)?")
+_DECIMAL = re.compile(r"[+-]?\d*\.\d+([eE][+-]?\d+)?")
+_FEWEST_DECIMALS = 20
 
 
 class _CellError(InputError, TypeError):
@@ -79,7 +83,7 @@ def level_name(value: Any) -> str | None:
 
 
 def type_of(values: Any, name: str) -> str:
-    """Whether an array holds numbers, booleans, dates or categories."""
+    """Whether an array holds numbers, booleans, dates or text."""
     if values.dtype.kind in TYPE_OF_KIND:
         return TYPE_OF_KIND[values.dtype.kind]
     items = values.tolist()
@@ -87,15 +91,28 @@ def type_of(values: Any, name: str) -> str:
     # A float may be a gap in a column of any type.
     found = {_type_of_value(v, name) for v in examples if not isinstance(v, float)} - {None}
     floats = [v for v in items if isinstance(v, float) and v == v] if found - {"number"} else []
-    if "category" in found and not all(v.is_integer() for v in floats):
-        word = next(v for v in items if _type_of_value(v, name) == "category")
+    if "text" in found and not all(v.is_integer() for v in floats):
+        word = next(v for v in items if _type_of_value(v, name) == "text")
         raise InputError(
             f"Column {name!r} holds numbers, but also {listing([word])}. Replace that with a "
             "number or a missing value, or list the column in categorical=."
         )
-    if "category" in found or "date" in found:
-        return "category" if "category" in found else "date"
+    if "text" in found or "date" in found:
+        return "text" if "text" in found else "date"
     return "boolean" if found == {"boolean"} and not floats else "number"
+
+
+def type_of_text(sample: Labels) -> str:
+    """Text is a category, unless a reader has plainly left dates or measurements unparsed.
+
+    Stray words among those do not count: they are named when the column is read.
+    """
+    cells = [cell for code in sample.codes if (cell := sample.levels[code])]
+    if sum(_ISO_DATE.fullmatch(cell) is not None for cell in cells) > 0.9 * len(cells):
+        return "date"
+    # Codes can have a decimal point too, but they repeat.
+    decimals = sum(_DECIMAL.fullmatch(cell) is not None for cell in set(cells))
+    return "number" if decimals >= max(_FEWEST_DECIMALS, 0.8 * len(cells)) else "category"
 
 
 def _type_of_value(value: Any, name: str) -> str | None:
@@ -110,7 +127,7 @@ def _type_of_value(value: Any, name: str) -> str | None:
         return "boolean"
     if isinstance(value, dt.date | np.datetime64) or hasattr(value, "to_timestamp"):
         return "date"
-    return "number" if isinstance(value, Number | dt.time | dt.timedelta) else "category"
+    return "number" if isinstance(value, Number | dt.time | dt.timedelta) else "text"
 
 
 def as_numbers(values: Any, name: str, wanted: str) -> Any:
@@ -132,7 +149,7 @@ def _as_number(value: Any, name: str, wanted: str) -> float:
     if wanted != "date" and type(value) in (float, int, bool):
         return value
     found = _type_of_value(value, name)
-    if found is None:
+    if found is None or (found == "text" and value == ""):
         return np.nan
     try:
         if wanted == "date":
@@ -164,5 +181,6 @@ def _wrong(name: str, wanted: str, value: Any) -> InputError:
     what = "dates" if wanted == "date" else "numbers"
     return InputError(
         f"Column {name!r} should hold {what}, but it has {listing([value])}. "
-        "Give it the same type in every table."
+        f"Replace that with one of the {what} or a missing value, or fit with the column in "
+        "categorical=."
     )

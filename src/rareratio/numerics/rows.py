@@ -151,10 +151,10 @@ class Rows(ABC):
             if rate.min() == 1:
                 return [block]
             chance = np.random.default_rng([seed, *block.key]).random(len(block))
-            rows = np.flatnonzero(chance < rate.max())
-            probability = rate[block.event[rows].astype(np.intp)]
-            kept = chance[rows] < probability
-            return [block.drawn(rows[kept], probability[kept])]
+            kept = chance < rate[0]
+            kept[block.event_rows] = chance[block.event_rows] < rate[1]
+            rows = np.flatnonzero(kept)
+            return [block.drawn(rows, rate[block.event[rows].astype(np.intp)])]
 
         return Block.join(self.sum(draw))
 

@@ -209,6 +209,8 @@ class BaseRatio(BaseEstimator):
 
         rows = encoded_rows(self.encoder_, self.outcome_, X, y, sample_weight)
         losses, weights = rows.sum(sums)
+        if not weights.any():
+            raise InputError("Every sample weight is zero; at least one must be positive.")
         return -2 * float(np.mean(losses[weights > 0] / weights[weights > 0]))
 
     def summary(self) -> Summary:
