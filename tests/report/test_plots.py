@@ -115,3 +115,17 @@ def test_balance_starts_with_the_worst_column(ax, comparison):
     plots.balance(comparison, most=2, ax=ax)
     worst = np.sort(comparison.balance["distance_before"])[::-1][:2]
     assert ax.lines[0].get_xdata().tolist() == worst.tolist()
+
+
+def test_contours_hold_dates_and_categories_still_and_find_the_planted_ratio(ax):
+    rng = np.random.default_rng(0)
+    table = pl.DataFrame(rng.normal(size=(4_000, 2)), ["a", "b"]).with_columns(
+        day=pl.Series(rng.integers(19_000, 19_400, 4_000)).cast(pl.Date),
+        line=pl.Series(rng.choice(["x", "y"], 4_000)),
+    )
+    target = table[:2_000].with_columns(pl.col("a") + 1)
+    model = rr.LogisticRatio("linear").fit_samples(target=target, source=table[2_000:])
+    (bands,) = plots.ratio_contours(model, table, "a", "b", ax=ax).collections
+    # The ratio of normal laws one apart passes 1 halfway between them.
+    above_one = bands.get_paths()[list(bands.levels).index(0) + 1]
+    assert above_one.vertices[:, 0].min() == pytest.approx(0.5, abs=0.2)

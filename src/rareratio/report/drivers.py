@@ -1,49 +1,69 @@
 """Which columns move each component of a fitted classifier, in words such as "high torque"."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from rareratio.base.types import Array, TableLike
+from rareratio.features.encoder import Term
 
-_PLACES = np.linspace(0.01, 0.99, 50)
+_PLACES = np.linspace(0.002, 0.998, 200)
 _ENDS = {"number": ("low", "high"), "date": ("early", "late")}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Driver:
     """A column, the values of it that raise a score, and the spread of its part of that score."""
 
     column: str
     words: str
     size: float
-    is_curved: bool
+    #: The central values of the column, if its effect is not straight across them.
+    bends_across: Array | None = None
 
 
 def drivers(model: Any, table: TableLike) -> list[list[Driver]]:
     """For each component, the columns that move it over these rows, strongest first."""
-    encoder = model.encoder_
+    encoder, found = model.encoder_, []
     x = encoder.transform(table)
     slopes = dict(zip(model.term_names_, model.coef_.T, strict=True))
-    found: list[list[Driver]] = [[] for _ in model.coef_]
     for position, term in enumerate(encoder.terms):
-        if term.is_indicator or encoder.types[term.column] == "boolean":
-            for own, slope in zip(found, slopes.get(term.name, ()), strict=False):
-                words = term.name if slope > 0 else f"not {term.name}"
-                own.append(Driver(term.column, words, abs(slope) * term.sd, False))
-            continue
-        column = x[:, [position]].toarray() if encoder.sparse else x[:, position]
-        values = np.quantile(column, _PLACES)
-        curve = model.effect_curve(term.column, values)
-        for own, name in zip(found, model.component_names_, strict=True):
-            words = f"{shape_in_words(curve[name], term.kind)} {term.column}"
-            own.append(
-                Driver(
-                    term.column, words, float(curve[name].std()), _is_curved(values, curve[name])
-                )
-            )
-    return [sorted((d for d in own if d.size > 1e-9), key=lambda d: -d.size) for own in found]
+        if not term.is_indicator and encoder.types[term.column] != "boolean":
+            column = x[:, [position]].toarray() if encoder.sparse else x[:, position]
+            found.append(_of_number(model, term, column))
+        elif term.name in slopes:
+            sides = (f"not {term.name}", term.name)
+            found.append([_of_two_values(term, sides, slope) for slope in slopes[term.name]])
+    by_component = ([row[k] for row in found] for k in range(len(model.coef_)))
+    return [
+        sorted((d for d in own if d.size > 1e-9), key=lambda d: -d.size) for own in by_component
+    ]
+
+
+def _of_two_values(term: Term, sides: Sequence[str], slope: float) -> Driver:
+    return Driver(term.column, sides[int(slope > 0)], abs(slope) * term.sd)
+
+
+def _of_number(model: Any, term: Term, column: Array) -> list[Driver]:
+    ends = np.array([column.min(), column.max()])
+    has_two_values = term.kind == "number" and np.isin(column, ends).all()
+    values = ends if has_two_values else np.quantile(column, _PLACES)
+    table = model.effect_curve(term.column, values)
+    curves = [table[name] for name in model.component_names_]
+    if has_two_values:
+        sides = [f"{term.column} = {end:g}" for end in ends]
+        return [_of_two_values(term, sides, (b - a) / (np.ptp(ends) or 1)) for a, b in curves]
+    return [
+        Driver(
+            term.column,
+            f"{shape_in_words(curve, term.kind)} {term.column}",
+            float(curve.std()),
+            values if _is_curved(values, curve) else None,
+        )
+        for curve in curves
+    ]
 
 
 def _is_curved(values: Array, curve: Array) -> bool:

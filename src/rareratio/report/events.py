@@ -46,10 +46,10 @@ class EventReport:
 
     @cached_property
     def _top_share(self) -> float:
-        """A round share of the rows, large enough to hold all the events."""
+        """A round share of the rows, about large enough to hold all the events."""
         assert self.held_out is not None
         rate = np.average(self.held_out.event, weights=self.held_out.weight)
-        return next((share for share in (0.001, 0.01, 0.05, 0.1, 0.2) if share >= rate), 0.5)
+        return next((share for share in (0.001, 0.01, 0.05, 0.1, 0.2) if share >= 0.9 * rate), 0.5)
 
     @cached_property
     def performance(self) -> Table | None:
@@ -228,9 +228,18 @@ class EventReport:
         return Section("Where the events are", text, charts, key=key) if charts else None
 
     def _curves(self) -> Section | None:
-        curved = {driver.column for own in self._drivers for driver in own if driver.is_curved}
+        curved = {
+            d.column: d.bends_across
+            for own in self._drivers
+            for d in own
+            if d.bends_across is not None
+        }
         charts = [
-            Chart(f"The effect of {column}", partial(plots.effect, self.model, column), small=True)
+            Chart(
+                f"The effect of {column}",
+                partial(plots.effect, self.model, column, curved[column]),
+                small=True,
+            )
             for column in [name for name in self._strongest if name in curved][:_COLUMNS_SHOWN]
         ]
         text = "What these columns add to a score, with the other columns held still."

@@ -9,11 +9,15 @@ import polars as pl
 
 from rareratio.base.display import Summary, Table, format_value
 from rareratio.base.types import Array
+from rareratio.features.stacking import concatenate
 from rareratio.report import plots
 from rareratio.report.page import Chart, Highlight, Page, Section, details, in_words, percent
 from rareratio.report.plots.shift import SAMPLE_COLOURS
 
 _LEVEL = 0.05
+_CONTOUR_ROWS = 2_000
+#: Among this many rows or more, one row that holds this share of the weight is a worry.
+_MANY_ROWS, _HEAVY_ROW = 200, 0.05
 _BALANCE_ROWS, _COLUMNS_SHOWN = 15, 6
 
 
@@ -67,6 +71,16 @@ class ShiftReport:
         by_distance = balance["column"][np.argsort(-balance["distance_before"], kind="stable")]
         names = [*(name for pair in pairs for name in pair if name), *by_distance.tolist()]
         return list(dict.fromkeys(names))
+
+    def cautions(self) -> list[str]:
+        """Reasons for distrust beyond the comparison's own warnings."""
+        n_rows, largest = (self.summary.facts[name] for name in ("source rows", "largest weight"))
+        if n_rows < _MANY_ROWS or largest / n_rows < _HEAVY_ROW:
+            return []
+        return [
+            f"One row holds {percent(largest / n_rows)} of all the weight, so weighted results "
+            "lean on it. --clip limits that, at some cost in balance."
+        ]
 
     def page(self) -> Page:
         """The whole report."""
@@ -207,13 +221,15 @@ class ShiftReport:
             if types.get(n) == "number" and self.source.get_column(n).n_unique() > 10
         ]
         if len(numeric) > 1 and c.p_value <= _LEVEL:
-            both = pl.concat(
-                [part.select(numeric[:2]).cast(pl.Float64) for part in (self.source, self.target)]
-            )
+            size = min(self.source.height, self.target.height, _CONTOUR_ROWS)
+            source, target = (part.sample(size, seed=0) for part in (self.source, self.target))
+            both = concatenate(target=target, source=source)
             draw = partial(plots.ratio_contours, c.estimator, both, *numeric[:2])
             charts.append(
                 Chart(
-                    "Which rows gain weight", draw, "The other columns are held at typical values."
+                    "Which rows gain weight",
+                    draw,
+                    "The other columns are held midway between the two samples.",
                 )
             )
         text = "Uneven weights make results noisier, as the effective sample size shows."

@@ -14,52 +14,35 @@ from rareratio.files.writing import write_table
 def run(out: Path | None) -> None:
     """Carry out ``rareratio demo``."""
     folder = results_folder(out, "demo", [], [])
-    machines, survey, customers = (
-        folder / f"demo-{name}.csv" for name in ("machines", "survey", "customers")
-    )
-    failures, target = simulated.machines(), simulated.customers(3_000, younger=True, seed=2)
-    write_table(machines, [failures])
-    write_table(survey, [simulated.customers(5_000, younger=False, seed=1)])
-    write_table(customers, [target.drop("spend")])
-
-    print("1. Machines fail in three ways. Can a fit find them, without being told the causes?")
-    _show("fit", machines, "--event", "failure", "--ignore", "cause", "--out", folder / "fit")
-    fit(
-        machines,
-        event="failure",
-        columns=Columns(ignore=("cause",)),
-        output=Output(out=folder / "fit"),
-    )
-    print("\nThe true causes:")
-    causes = failures.filter(failure=1)["cause"].to_list()
-    for cause, columns in simulated.CAUSES.items():
-        share = causes.count(cause) / len(causes)
-        print(f"  {cause}, from {columns} ({share:.0%})")
-
-    print("\n2. A survey reached the wrong mix of people. What do the real customers spend?")
-    _show(
-        "compare",
-        "--source",
-        survey,
-        "--target",
-        customers,
-        "--outcome",
-        "spend",
-        "--out",
-        folder / "compare",
-    )
-    compare(
-        source=survey,
-        target=customers,
-        weighting=Weighting(outcome=("spend",)),
-        output=Output(out=folder / "compare"),
-    )
-    truth = target["spend"].to_numpy().mean()
-    print(f"\nThe true mean of spend, which the command never saw: {truth:.1f}")
-
+    _failures(folder / "demo-machines.csv", folder / "fit")
+    _spending(folder / "demo-survey.csv", folder / "demo-customers.csv", folder / "compare")
     print("\nOpen the two reports in a browser:")
     for name in ("fit", "compare"):
         print(f"  {(folder / name / 'report.html').resolve()}")
+
+
+def _failures(path: Path, out: Path) -> None:
+    machines = simulated.machines()
+    write_table(path, [machines])
+    print("1. Machines fail in three ways. Can a fit find them, without being told the causes?")
+    _show("fit", path, "--event", "failure", "--ignore", "cause", "--out", out)
+    fit(path, event="failure", columns=Columns(ignore=("cause",)), output=Output(out=out))
+    print("\nThe true causes:")
+    causes = machines.filter(failure=1)["cause"].to_list()
+    for cause, columns in simulated.CAUSES.items():
+        print(f"  {cause}, from {columns} ({causes.count(cause) / len(causes):.0%})")
+
+
+def _spending(source: Path, target: Path, out: Path) -> None:
+    customers = simulated.customers(3_000, younger=True, seed=2)
+    write_table(source, [simulated.customers(5_000, younger=False, seed=1)])
+    write_table(target, [customers.drop("spend")])
+    print("\n2. A survey reached the wrong mix of people. What do the real customers spend?")
+    _show("compare", "--source", source, "--target", target, "--outcome", "spend", "--out", out)
+    weighting = Weighting(outcome=("spend",))
+    compare(source=source, target=target, weighting=weighting, output=Output(out=out))
+    truth = customers["spend"].to_numpy().mean()
+    print(f"\nThe true mean of spend, which the command never saw: {truth:.1f}")
 
 
 def _show(*words: object) -> None:

@@ -81,18 +81,18 @@ def label_rows(ax: Axes, labels: Iterable[object], width: int = 28) -> None:
     ax.spines["left"].set_visible(False)
 
 
-def legend(ax: Axes, named: dict[str, Any], above: bool = False) -> None:
-    """A legend of artists by name. Any name is shown, even one that starts with ``_``."""
-    place: dict[str, Any] = {}
-    if above:
-        place = {"loc": "lower right", "bbox_to_anchor": (1, 1), "ncols": 3, "borderaxespad": 0}
+def legend(ax: Axes, named: dict[str, Any]) -> None:
+    """A legend above the axes. Any name is shown, even one that starts with ``_``."""
     box = ax.legend(
         named.values(),
         ["name"] * len(named),
-        frameon=False,
+        loc="lower right",
+        bbox_to_anchor=(1, 1),
+        borderaxespad=0,
+        ncols=3,
         columnspacing=1,
         handletextpad=0.4,
-        **place,
+        frameon=False,
     )
     for text, name in zip(box.get_texts(), named, strict=True):
         text.set(text=shorten(name), **as_text())

@@ -87,7 +87,7 @@ def coefficients(
     ax.axvline(0, color=GREY, lw=0.8, zorder=0)
     label_rows(ax, [estimates.term_names[j] for j in shown])
     if len(dots) > 1:
-        legend(ax, dots, above=True)
+        legend(ax, dots)
     return ax
 
 
@@ -120,7 +120,7 @@ def effect(model: Any, column: str, values: Any = None, *, ax: Axes | None = Non
             (lines[name],) = ax.plot(x, curve[name], color=colour(k))
     ax.axhline(0, color=GREY, lw=0.8, zorder=0)
     if lines and len(model.component_names_) > 1:
-        legend(ax, lines, above=True)
+        legend(ax, lines)
     return ax
 
 
@@ -147,7 +147,7 @@ def penalty_path(path: Any, component: int = 0, *, most: int = 6, ax: Axes | Non
     """
     k = check_choice("component", component, range(path.coef.shape[1]))
     slopes = path.coef[:, k] * path.term_scales
-    ax, lines = axes(ax, "Penalty (alpha)", "Change in score per standard deviation"), {}
+    ax, lines = axes(ax, "Penalty (alpha)", "Slope per standard deviation"), {}
     for rank, j in enumerate(np.argsort(-np.abs(slopes).sum(axis=0))):
         if rank < most:
             (lines[path.term_names[j]],) = ax.plot(path.alphas, slopes[:, j], color=colour(rank))

@@ -67,7 +67,7 @@ def calibration(y: Any, risk: Any, *, sample_weight: Any = None, ax: Axes | None
         axis.set_major_formatter(PERCENT)
     ax.minorticks_off()
     if len(lines) > 1:
-        legend(ax, lines, above=True)
+        legend(ax, lines)
     return ax
 
 
@@ -144,7 +144,7 @@ def _in_shares(ax: Axes, lines: dict[str, Any]) -> Axes:
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_formatter(PERCENT)
     if len(lines) > 1:
-        legend(ax, lines, above=True)
+        legend(ax, lines)
     return ax
 
 
@@ -228,5 +228,5 @@ def risk_profile(
     )
     (ax.xaxis if groups.names else ax.yaxis).set_major_formatter(PERCENT)
     ax.locator_params(axis="x" if groups.names else "y", nbins=4)
-    legend(ax, drawn, above=True)
+    legend(ax, drawn)
     return ax

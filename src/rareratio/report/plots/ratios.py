@@ -1,5 +1,6 @@
 """Fitted density ratios and presence-only models, as functions of their columns."""
 
+from datetime import datetime, timedelta
 from typing import Any
 
 import numpy as np
@@ -97,7 +98,7 @@ def ratio_contours(model: Any, table: TableLike, x: str, y: str, *, ax: Axes | N
     model
         Any fitted two-sample estimator.
     table
-        Rows whose central 98% set the ranges of the two columns.
+        Rows whose central 98% set the two ranges, and whose means stand for the other columns.
     x, y
         The columns' names; for arrays, ``"x0"``, ``"x1"`` and so on.
     ax
@@ -116,7 +117,7 @@ def ratio_contours(model: Any, table: TableLike, x: str, y: str, *, ax: Axes | N
         raise InputError(f"x and y must be different columns; both are {x!r}.")
     ranges = (np.nanquantile(read_column(table, name)[1], [0.01, 0.99]) for name in (x, y))
     across, up = np.meshgrid(*(np.linspace(low, high, _GRID_POINTS) for low, high in ranges))
-    rows = _typical_rows(model.encoder_, {x: across.ravel(), y: up.ravel()})
+    rows = _typical_rows(model.encoder_, table, {x: across.ravel(), y: up.ravel()})
     doublings = model.predict_log_ratio(rows).reshape(across.shape) / np.log(2)
     reach = float(np.clip(np.quantile(np.abs(doublings), 0.95), 0.25, 6))
     levels = MaxNLocator(10, symmetric=True, steps=[1, 2, 5]).tick_values(-reach, reach)
@@ -135,16 +136,20 @@ def ratio_contours(model: Any, table: TableLike, x: str, y: str, *, ax: Axes | N
     return ax
 
 
-def _typical_rows(encoder: Any, varied: dict[str, Array]) -> TableLike:
+def _typical_rows(encoder: Any, table: TableLike, varied: dict[str, Array]) -> TableLike:
     """Rows with every other number at its mean, and every category at its commonest level."""
-    size = _GRID_POINTS**2
-    means = {term.column: term.mean for term in encoder.terms if not term.is_indicator}
-    shares = {(term.column, term.level): term.mean for term in encoder.terms if term.is_indicator}
-    columns: dict[str, Any] = {}
+    typical: dict[str, Any] = {}
     for column in encoder.columns:
-        if column.levels:
-            commonest = max(column.levels, key=lambda level: shares.get((column.name, level), 1))
-            columns[column.name] = [commonest] * size
+        if column.type == "identifier":
+            typical[column.name] = None
+            continue
+        values = read_column(table, column.name, column.type == "category")[1]
+        if column.type == "category":
+            typical[column.name] = values.levels[np.bincount(values.codes).argmax()]
+        elif np.isnan(values).all():
+            typical[column.name] = None
+        elif column.type == "date":
+            typical[column.name] = datetime(1970, 1, 1) + timedelta(float(np.nanmean(values)))
         else:
-            columns[column.name] = np.full(size, means.get(column.name, 0.0))
-    return pl.DataFrame(columns | varied)
+            typical[column.name] = float(np.nanmean(values))
+    return pl.DataFrame(typical | varied)

@@ -65,7 +65,7 @@ def balance(
     label_rows(ax, table["column"][shown])
     ax.axvline(0, color=GREY, lw=0.8, zorder=0)
     ax.set_xlim(0, max(ax.get_xlim()[1], 0.1))
-    legend(ax, dots, above=True)
+    legend(ax, dots)
     return ax
 
 
@@ -123,7 +123,7 @@ def distributions(
             drawn[name] = ax.stairs(share, edges, color=SAMPLE_COLOURS[name], **look)
     (ax.xaxis if groups.names else ax.yaxis).set_major_formatter(PERCENT)
     ax.locator_params(axis="x" if groups.names else "y", nbins=5)
-    legend(ax, drawn, above=True)
+    legend(ax, drawn)
     return ax
 
 
@@ -167,5 +167,5 @@ def weights(values: Any, *, ax: Axes | None = None) -> Axes:
     ax.minorticks_off()
     ax.xaxis.set_major_formatter(PLAIN)
     ax.yaxis.set_major_formatter(PERCENT)
-    legend(ax, drawn, above=True)
+    legend(ax, drawn)
     return ax
