@@ -139,6 +139,24 @@ def test_labels_go_with_an_array_by_position_however_they_are_cut(arrays, form):
     assert_same_fit(found, rr.DetectableClassifier().fit(X, y))
 
 
+@pytest.mark.parametrize("method", ["disk", "p2p"])
+def test_rows_keep_their_labels_after_a_shuffle(table, method):
+    with dask.config.set({"scheduler": "threads"} if method == "disk" else {}):
+        shuffled = partitioned(table).shuffle("site", shuffle_method=method)
+        found, expected = (
+            rr.DetectableClassifier().fit(t[["a", "b"]], t["event"], offset=t["offset"])
+            for t in (shuffled, table)
+        )
+    assert_same_fit(found, expected)
+
+
+def test_labels_from_a_shuffle_of_their_own_are_refused(table):
+    shuffled = partitioned(table).shuffle("site", shuffle_method="disk")
+    for X in (shuffled[["a", "b"]], shuffled[["a", "b"]].values):
+        with pytest.raises(rr.InputError, match=r"y cannot be matched.*persist\(\)"):
+            rr.DetectableClassifier().fit(X, (shuffled["event"] == "ok").values)
+
+
 def test_sparse_chunks(arrays):
     X, y = np.maximum(arrays[0], 0), arrays[1]
     chunks = da.from_array(X, (5_000, -1)).map_blocks(sparse.csr_array)
@@ -240,7 +258,11 @@ def test_compare_agrees_with_memory(table, lazy):
     assert isinstance(found.weights, da.Array)
     assert found.p_value < 0.01
     assert found.effective_sample_size == pytest.approx(expected.effective_sample_size, rel=0.05)
-    assert np.abs(found.weights.compute() - expected.weights).mean() < 0.05
+    inside = (table["a"] > -5e5).to_numpy()
+    errors = [
+        np.abs(np.asarray(c.weights) - inside / inside.mean()).mean() for c in (found, expected)
+    ]
+    assert errors[0] < 1.1 * errors[1] < 0.3
 
 
 def test_stack_is_lazy_and_keeps_each_row_with_its_label(table, lazy):

@@ -124,7 +124,7 @@ class Encoder:
         names = {level: level_term_name(column.name, level) for level in (*column.levels, None)}
         if column.levels:
             against = [v for v in set(column.levels) - with_terms if names[v] not in self.left_out]
-            parts.append(f"{len(column.levels)} levels")
+            parts.append(f"{len(column.levels):,} level{'s' * (len(column.levels) > 1)}")
             parts[-1] += f", against {listing(against)}" if len(against) == 1 else ""
         if column.name in self.left_out:
             parts.append(f"left out: {self.left_out[column.name]}")

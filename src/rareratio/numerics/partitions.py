@@ -55,8 +55,10 @@ class Partitions:
             table = table.rechunk(dict.fromkeys(range(1, table.ndim), -1))
             parts = table.to_delayed(optimize_graph=False).ravel().tolist()
             return Partitions(parts, list(table.chunks[0]))
-        # A full optimisation merges the partitions of narrow reads, so X and y would not pair up.
-        parts = table.simplify().to_delayed(optimize_graph=False)
+        # X and y must pair up. A full optimisation would merge the partitions of a narrow read,
+        # and any would give each its own shuffle, whose rows arrive in no fixed order.
+        lean = table.simplify() if all(map(_keeps_order, table.expr.walk())) else table
+        parts = lean.to_delayed(optimize_graph=False)
         return Partitions(parts, [np.nan] * len(parts))
 
     def __add__(self, other: "Partitions") -> "Partitions":
@@ -70,6 +72,13 @@ class Partitions:
             lengths = total(self.each(lambda _, part: [part.shape[0]], skip_empty=False))
         return np.cumsum([0, *lengths]).tolist()
 
+    @cached_property
+    def _disk_shuffles(self) -> set[str]:
+        """Without a cluster, Dask shuffles through files, in the order in which tasks finish."""
+        keys = self.parts[0].__dask_graph__()
+        names = {key[0] if isinstance(key, tuple) else key for key in keys}
+        return {name for name in names if str(name).startswith("diskshuffle")}
+
     def split(self, name: str, values: Any) -> Pieces:
         """Cut up values that go with the rows by position. None or a number stands for all."""
         from dask import delayed
@@ -79,6 +88,12 @@ class Partitions:
         if values is None or np.isscalar(values):
             return Pieces([values] * len(self.parts))
         other = Partitions.of(values if is_dask(values) else np.atleast_1d(values))
+        if self._disk_shuffles and self._disk_shuffles.isdisjoint(other._disk_shuffles):
+            raise InputError(
+                "The table comes from a shuffle or a merge that puts its rows in another order "
+                f"each time, so {name} cannot be matched to them. Call persist() on the Dask frame "
+                "or write it to Parquet, before you take columns from it."
+            )
         if len(other.parts) == len(self.parts):
             unlike = np.abs(np.subtract(other.lengths, self.lengths)) > 0
             if not unlike.any():
@@ -119,6 +134,11 @@ class Partitions:
         return da.concatenate(
             [da.from_delayed(part, (length, *shape), meta=example[:0]) for part, length in parts]
         )
+
+
+def _keeps_order(step: Any) -> bool:
+    """Whether a step of a Dask frame only reads partitions, or works on one at a time."""
+    return any(kind.__name__ in ("IO", "Blockwise") for kind in type(step).__mro__)
 
 
 def _on_partition(

@@ -15,7 +15,7 @@ from rareratio.base.types import Array, Indices, Mask, Matrix
 
 Sum = TypeVar("Sum")
 
-_BLOCK_CELLS = 400_000
+_BLOCK_CELLS = 200_000
 _FEWEST_ROWS, _MOST_ROWS = 2_048, 32_768
 #: Blocks that a thread adds up before it reports, which bounds the partial sums in memory.
 _MOST_RUNS = 16
