@@ -10,6 +10,8 @@ from rareratio.base.checks import check_choice, check_number
 from rareratio.base.display import Summary, Table
 from rareratio.base.errors import InputError, warn
 from rareratio.base.types import Array, Matrix, TableLike
+from rareratio.features.encoder import Term
+from rareratio.features.warps import shifted_name
 from rareratio.numerics.rows import Block, MemoryRows
 from rareratio.ratio.base import Samples
 from rareratio.ratio.presence.base import BasePresence
@@ -22,6 +24,15 @@ from rareratio.ratio.presence.survey import Survey
 _CLASSES = {"l": 0, "q": 10, "h": 15, "p": 80}
 _MOST_PAIRED_COLUMNS = 200
 _BACKGROUND_WEIGHT = 100.0
+#: A column that lies so many times its range from zero, like a timestamp, has no natural zero.
+_REMOTE = 100.0
+
+
+def _origins(block: Block, terms: Sequence[Term]) -> Array:
+    """Where squares and products are measured from: zero, or the mean if zero means nothing."""
+    means = np.average(block.x, axis=0, weights=block.weights * ~block.event)
+    dates = np.array([term.kind == "date" for term in terms], bool)
+    return np.where(dates | (np.abs(means) > _REMOTE * np.ptp(block.x, axis=0)), means, 0.0)
 
 
 class MaxEnt(BasePresence):
@@ -98,10 +109,12 @@ class MaxEnt(BasePresence):
         numeric = np.array([not term.is_indicator for term in samples.terms], bool)
         self.feature_classes_ = self._classes(self.totals_.weight[1], int(numeric.sum()))
         block = self._training_rows(samples)
-        ramps = Ramps.candidates(block.x, numeric, self.feature_classes_)
-        l1 = penalty_weights(ramps, block.take(block.event), numeric, self.feature_classes_)
+        self.origin_ = _origins(block, samples.terms)
+        shifted = replace(block, x=block.x - self.origin_)
+        ramps = Ramps.candidates(shifted.x, numeric, self.feature_classes_)
+        l1 = penalty_weights(ramps, shifted.take(block.event), numeric, self.feature_classes_)
         weight = block.weights * np.where(block.event, 1.0, _BACKGROUND_WEIGHT)
-        fit = fit_lasso(ramps, replace(block, weight=weight), multiplier * l1)
+        fit = fit_lasso(ramps, replace(shifted, weight=weight), multiplier * l1)
         if not fit.converged:
             self.warnings_ += (warn("The fit did not converge; raise regularization."),)
         self.ramps_, self.ramp_coef_ = ramps.take(fit.active), fit.coef
@@ -133,7 +146,7 @@ class MaxEnt(BasePresence):
         return Block(np.asfortranarray(block.x), np.arange(len(block)) < len(target), block.weight)
 
     def _log_ratio(self, x: Matrix) -> Array:
-        return ramp_scores(self.ramps_, self.ramp_coef_, x, clamp=self.clamp)
+        return ramp_scores(self.ramps_, self.ramp_coef_, x - self.origin_, clamp=self.clamp)
 
     @property
     def coef_(self) -> Array:
@@ -145,7 +158,8 @@ class MaxEnt(BasePresence):
     def term_names_(self) -> list[str]:
         """The name of each column of `coef_`. ``hinge(x, a, b)`` rises from 0 at a to 1 at b."""
         self._check_fitted()
-        return self.ramps_.names([term.name for term in self.encoder_.terms])
+        pairs = zip(self.encoder_.terms, self.origin_, strict=True)
+        return self.ramps_.names([shifted_name(term.name, by, bracket=True) for term, by in pairs])
 
     def predict_raw(self, X: TableLike) -> Array:
         """The relative rate of occurrence, which sums to 1 over the background and added rows."""

@@ -11,7 +11,7 @@ from rareratio.base.checks import check_choice, check_number, check_seed
 from rareratio.base.display import Summary
 from rareratio.base.errors import InputError, warn
 from rareratio.base.types import Array, Matrix, TableLike
-from rareratio.features.bases import BASES, Basis
+from rareratio.features.bases import BASES
 from rareratio.features.groups import resolve_groups
 from rareratio.features.intake import Data
 from rareratio.fitting.estimates import Estimates, normal_quantile
@@ -21,6 +21,7 @@ from rareratio.ratio.presence.base import BasePresence
 from rareratio.ratio.presence.fitting import Problem
 from rareratio.ratio.presence.intensity import Intensity
 from rareratio.ratio.presence.sampling import distinct_sample
+from rareratio.ratio.presence.tuning import dense_basis
 from rareratio.theory.limit import Limit
 
 
@@ -187,10 +188,7 @@ class PointProcess(BasePresence):
             kind = "kernel" if tuned and groups.members.shape[0] == 1 and limit.q == 1 else "linear"
         rows = balanced(samples.rows)
         sample, whole = distinct_sample(rows, len(samples.terms), seed)
-        basis = Basis.fit(kind, sample, samples.terms)
-        if kind == "kernel":
-            for members in np.unique(groups.members, axis=0):
-                basis = basis.with_bumps(sample, members.astype(float), seed)
+        basis = dense_basis(kind, sample, samples.terms, groups.members, seed)
         return Problem(rows, sample, whole, samples.terms, groups, limit, basis, seed), kind
 
     def _log_ratio(self, x: Matrix) -> Array:

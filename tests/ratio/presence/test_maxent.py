@@ -110,3 +110,12 @@ def test_more_regularization_keeps_fewer_features(samples):
 def test_bad_parameters_are_named(samples, settings):
     with pytest.raises(rr.InputError, match=next(iter(settings))):
         rr.MaxEnt(**settings).fit_samples(**samples)
+
+
+def test_a_timestamp_is_measured_from_its_mean(samples):
+    def predictions(origin):
+        shifted = {side: x + np.array([origin, 0, 0]) for side, x in samples.items()}
+        return rr.MaxEnt().fit_samples(**shifted).predict_cloglog(shifted["source"])
+
+    centred = predictions(-np.vstack([*samples.values()])[:, 0].mean())
+    assert_allclose(predictions(1.7e9), centred, atol=1e-4)

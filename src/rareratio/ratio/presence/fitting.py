@@ -104,7 +104,7 @@ class Problem:
         on_few = self._objective(MemoryRows(few), saturation)
         prior = tuning.Prior.first(self.basis, self.members)
         start = self._start(on_few, prior.penalty)
-        penalty, near = tuning.tune(prior, on_few, few, self.terms, start)
+        penalty, near = tuning.tune(prior, on_few, self.terms, start)
         ample = len(self.sample) > _AMPLE * len(self.sample.event_rows) and not self._is_linear
         objective = self._objective(
             MemoryRows(self.sample) if ample else self._all_rows, saturation

@@ -1,35 +1,57 @@
 """Ridge weights for an intensity, learnt from the marginal likelihood.
 
 A species responds a little to most of its correlated columns, and often has a few dozen records,
-so the prior here selects no terms. Other events depend on few columns, which suits the sparse
-prior of `fit_evidence`. The two are mixed according to how well they predict left-out rows.
+so no term is selected. Each block of terms has a Gaussian prior, whose log variance is itself
+Gaussian, and tied to those of the same kind and of the same column.
 """
 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations
 
 import numpy as np
-from scipy import special
 
 from rareratio.base.types import Array, Indices, Mask
 from rareratio.features.bases import Basis
 from rareratio.features.encoder import Term
+from rareratio.features.standard import balanced_weights
+from rareratio.features.term_blocks import Product
 from rareratio.fitting.covariance import invert
-from rareratio.fitting.evidence import fit_evidence
-from rareratio.numerics.objective import Expansion, Objective, scores
+from rareratio.numerics.objective import Expansion, Objective
 from rareratio.numerics.penalties import Penalty
-from rareratio.numerics.poisson import PoissonProcess
 from rareratio.numerics.rows import Block
-from rareratio.numerics.solver import MOST_NEWTON_COEFFICIENTS, Solution, minimise
+from rareratio.numerics.solver import MOST_NEWTON_COEFFICIENTS, minimise
 
 #: The variance that all terms of a kind add to a score, before the data are seen.
 _VARIANCES = {"linear": 1.5, "square": 0.5, "pair": 0.4, "smooth": 0.3, "rough": 0.3, "kernel": 0.8}
 #: How far a log variance may stray from that: for all blocks, a kind, a column and one block.
-_OVERALL, _BY_KIND, _BY_COLUMN, _BY_BLOCK = 0.7, 1.0, 0.7, 0.7
-_ROUNDS, _UPDATES, _LONGEST_UPDATE = 2, 2, 2.0
-_NEXT_TO_NONE = 1e-7
-_MIXTURES = np.linspace(0, 1, 11)
+_OVERALL, _BY_KIND, _BY_COLUMN, _BY_BLOCK = 1.0, 1.5, 1.5, 1.0
+_ROUNDS, _UPDATES, _LONGEST_UPDATE = 2, 3, 2.0
+#: In a kernel's distances, an indicator counts for this share of a numeric column.
+_INDICATOR_RELEVANCE = 0.125
+_MOST_PAIRED_COLUMNS = 16
+
+
+def dense_basis(kind: str, sample: Block, terms: Sequence[Term], members: Mask, seed: int) -> Basis:
+    """The shared basis, as suits a prior that selects nothing. Each group gets its own kernel."""
+    basis = Basis.fit(kind, sample, terms)
+    if basis.left_out.get("pair"):
+        basis = _with_unscreened_pairs(basis, sample, terms)
+    if kind == "kernel":
+        relevance = np.array([_INDICATOR_RELEVANCE if term.is_indicator else 1 for term in terms])
+        for own in np.unique(members, axis=0):
+            basis = basis.with_bumps(sample, own * relevance, seed)
+    return basis
+
+
+def _with_unscreened_pairs(basis: Basis, sample: Block, terms: Sequence[Term]) -> Basis:
+    """Pairs that the events picked would all look real: take all pairs of numbers, or none."""
+    numeric = [j for j, term in enumerate(terms) if not term.is_indicator]
+    pairs = combinations(numeric, 2) if len(numeric) <= _MOST_PAIRED_COLUMNS else ()
+    z, weights = basis.standard(sample.x), balanced_weights(sample)
+    others = (block for block in basis.blocks if block.kind != "pair")
+    return replace(basis, blocks=(*others, *(Product.fit(z, weights, *pair) for pair in pairs)))
 
 
 def saturation(events: float) -> float:
@@ -48,23 +70,18 @@ class Prior:
     @staticmethod
     def first(basis: Basis, members: Mask) -> "Prior":
         counts = Counter(block.kind for block in basis.blocks)
-        # Pairs that the events picked from many would look real to this prior, whatever they are.
-        totals = _VARIANCES | ({"pair": _NEXT_TO_NONE} if basis.left_out.get("pair") else {})
-        variance = [totals[block.kind] / counts[block.kind] for block in basis.blocks]
+        variance = [_VARIANCES[block.kind] / counts[block.kind] for block in basis.blocks]
         return Prior(basis, members, np.array(variance))
 
     @property
     def penalty(self) -> Penalty:
         return Penalty.on_slopes(self.members, l2=1 / self.variance.repeat(self.basis.sizes))
 
-    def covariance(self, here: Expansion) -> Array:
-        return invert(here.hessian + np.diag(self.penalty.l2[here.selected]))
-
 
 def tune(
-    prior: Prior, objective: Objective, sample: Block, terms: Sequence[Term], start: Array
+    prior: Prior, objective: Objective, terms: Sequence[Term], start: Array
 ) -> tuple[Penalty, Array]:
-    """The learnt penalty, and coefficients near its optimum. `objective` is on `sample`."""
+    """The learnt penalty, and coefficients near its optimum."""
     if not 0 < prior.members.sum() < MOST_NEWTON_COEFFICIENTS - len(start):
         return prior.penalty, start
     centre, spread = np.log(prior.variance), _spread(prior.basis, terms)
@@ -73,9 +90,6 @@ def tune(
         for _ in range(_UPDATES if fit.hessian.size else 0):
             prior = _updated(prior, fit.expansion, centre, spread)
         fit = minimise(objective, prior.penalty, fit, tolerance=0.3)
-    exponential = isinstance(objective.loss, PoissonProcess) and objective.loss.limit.q == 1
-    if len(start) == 1 and prior.members.all() and exponential:
-        prior = _with_sparse(prior, objective, sample, fit)
     return prior.penalty, fit.coef
 
 
@@ -94,7 +108,7 @@ def _spread(basis: Basis, terms: Sequence[Term]) -> Array:
 def _updated(prior: Prior, here: Expansion, centre: Array, spread: Array) -> Prior:
     """One step of Fisher scoring for the log variances, on the loss's quadratic expansion."""
     ridge, coef = prior.penalty.l2[here.selected], here.coef[here.selected]
-    covariance, root = prior.covariance(here), np.sqrt(ridge)
+    covariance, root = invert(here.hessian + np.diag(ridge)), np.sqrt(ridge)
     mean = coef - covariance @ (here.gradient[here.selected] + ridge * coef)
     explained = np.eye(len(root)) - covariance * root * root[:, None]
     blocks = np.arange(len(centre))
@@ -107,28 +121,3 @@ def _updated(prior: Prior, here: Expansion, centre: Array, spread: Array) -> Pri
     step = np.linalg.solve(np.eye(len(centre)) + spread @ information, pull)
     step /= max(1.0, np.abs(step).max() / _LONGEST_UPDATE)
     return replace(prior, variance=prior.variance * np.exp(step))
-
-
-def _with_sparse(prior: Prior, objective: Objective, sample: Block, fit: Solution) -> Prior:
-    """Mix in the sparse prior, by the posterior mean of its share in the left-out scores."""
-    sparse = fit_evidence(prior.basis, sample, objective.loss)
-    dense = _held_out(prior, objective, fit)
-    blends = (dense + share * (sparse.held_out - dense) for share in _MIXTURES)
-    fits = [objective.loss.log_likelihood(z[:, None], sample, 0).value for z in blends]
-    share = special.softmax(fits @ sample.weights) @ _MIXTURES
-    kept = dict(zip(map(id, sparse.fit.basis.blocks), 1 / sparse.fit.ridge, strict=True))
-    variance = np.array([kept.get(id(block), 0.0) for block in prior.basis.blocks])
-    return replace(prior, variance=prior.variance + share * (variance - prior.variance))
-
-
-def _held_out(prior: Prior, objective: Objective, fit: Solution) -> Array:
-    """Each row's score after one Newton step towards the fit without that row."""
-    block, scaling = objective.rows.collect(), objective.scaling
-    design = np.column_stack([np.ones(len(block)), (block.x - scaling.centre) / scaling.scale])
-    leverage = block.weights * np.einsum(
-        "ij,ij->i", design @ prior.covariance(fit.expansion), design
-    )
-    z = scores(block.x, scaling.to_raw(fit.coef))
-    rows = objective.loss.log_likelihood(z, block, 2)
-    remaining = np.maximum(1 + rows.hessian[:, 0, 0] * leverage, 0.2)
-    return z[:, 0] - rows.gradient[:, 0] * leverage / remaining
