@@ -15,7 +15,7 @@ from rareratio.numerics.solver import Solution, Status, minimise
 
 #: A ridge weight like a normal prior of standard deviation 10 on each standardised slope.
 WEAK_RIDGE = 0.01
-_SEARCH_EVENTS, _SEARCH_OTHERS = 2_000, 10_000
+_SEARCH_EVENTS, _SEARCH_OTHERS, _CLOSER_ROWS = 2_000, 10_000, 300_000
 
 Attribution = Callable[[Array], Array]
 
@@ -40,18 +40,24 @@ def best_start(
 ) -> Array:
     """The lowest of several local minima, found under a weak ridge on a bounded sample.
 
-    The search ends early once three starts agree on the lowest.
+    The search ends early once three starts agree on the lowest. On a long table, the winner is
+    then refitted to the rows that matter most to it.
     """
     sample = objective.on(objective.rows.sample(_SEARCH_EVENTS, _SEARCH_OTHERS, seed))
     unit = sample.rows.totals.weight[1] / sample.rows.totals.count[1]
     guarded = penalty.with_ridge(WEAK_RIDGE * unit)
+    close = min(0.04 * unit, 0.04)
     fits: list[Solution] = []
     for start in starts(sample, penalty.free[:, 1:], intercept, n_starts, seed):
-        fits.append(minimise(sample, guarded, start, tolerance=1e-2 * unit, max_iterations=60))
+        fits.append(minimise(sample, guarded, start, tolerance=close, max_iterations=60))
         fits.sort(key=lambda fit: fit.penalised)
-        if len(fits) >= 3 and fits[2].penalised - fits[0].penalised < 0.1 * unit:
+        if len(fits) >= 3 and fits[2].penalised - fits[0].penalised < 0.5 * unit:
             break
-    return fits[0].coef
+    if len(sample.rows) == len(objective.rows):
+        return fits[0].coef
+    size = min(max(len(objective.rows) // 10, _SEARCH_OTHERS), _CLOSER_ROWS)
+    closer = objective.near(fits[0].coef, size)
+    return minimise(closer, guarded, fits[0].coef, tolerance=close, warm=True).coef
 
 
 def polish(
@@ -63,11 +69,11 @@ def polish(
     penalty holds it fixed. If slopes still run away, the events are separable, and the returned
     penalty includes a weak ridge.
     """
-    fit = minimise(objective, penalty, start, max_iterations=60)
+    fit = minimise(objective, penalty, start, max_iterations=60, warm=True)
     if fit.status is Status.CONVERGED and _twin(fit.coef, penalty.free) is None:
         return fit, penalty
     guarded = penalty.with_ridge(WEAK_RIDGE)
-    fit = minimise(objective, guarded, start)
+    fit = minimise(objective, guarded, start, warm=True)
     while (trimmed := _without_surplus(objective, guarded, fit, attribution)) is not None:
         fit, guarded = trimmed
     plain = replace(penalty, free=guarded.free)

@@ -1,10 +1,9 @@
-"""Separation, and Firth's bias reduction, which gives finite estimates in spite of it."""
+"""Firth's bias reduction, which gives finite estimates even under separation."""
 
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from scipy import sparse
 
 from rareratio.base.types import Array, Mask
 from rareratio.fitting.covariance import expected_information, invert, row_information
@@ -17,36 +16,6 @@ from rareratio.numerics.solver import Solution, Status, minimise
 from rareratio.theory.derivatives import Derivatives
 
 _MOST_ROUNDS = 500
-
-
-def separating_terms(objective: Objective, fit: Solution) -> list[int]:
-    """The terms along which a one-score likelihood rises for ever, most important first.
-
-    The sign of that is a Newton step that still moves some scores but no longer the loss.
-    """
-    if fit.status is Status.CONVERGED:
-        return []
-    step = objective.scaling.to_raw(fit.step)
-    moves, *ranges = objective.rows.sum(partial(_extremes, step))
-    if max(moves) < 1e-2:
-        return []
-    (low, high), (event_low, event_high) = (
-        (np.min(side, axis=(0, 1)), np.max(side, axis=(0, 1))) for side in ranges
-    )
-    sizes = np.abs(fit.step[0, 1:])
-    alone = ((high <= event_low) | (event_high <= low)) & (fit.coef[0, 1:] != 0)
-    named = alone if alone.any() else sizes > 0.05 * sizes.max(initial=0.0)
-    return [int(j) for j in np.argsort(-sizes) if named[j]]
-
-
-def _extremes(step: Array, block: Block) -> tuple[list[float], list[Array], list[Array]]:
-    def ranges(x: Array) -> list[Array]:
-        ends = (x.min(axis=0), x.max(axis=0)) if x.shape[0] else ()
-        ends = tuple(end.toarray().ravel() if sparse.issparse(end) else end for end in ends)
-        return [np.array(ends)] if ends else []
-
-    move = float(np.abs(scores(block.x, step)).max(initial=0.0))
-    return [move], ranges(block.x[~block.event]), ranges(block.x[block.event])
 
 
 @dataclass(frozen=True)
@@ -98,7 +67,9 @@ def reduce_bias(
         raw = objective.scaling.to_raw(coef)
         attach = partial(_with_leverage, loss, selection, raw, invert(information))
         adjusted = Objective(
-            objective.rows.map(attach, keep=True, same_totals=True), _Adjusted(loss), objective.scaling
+            objective.rows.map(attach, keep=True, same_totals=True),
+            _Adjusted(loss),
+            objective.scaling,
         )
         fit = minimise(adjusted, penalty, coef, tolerance=min(1e-3, 1e-3 * before), warm=True)
         move = (fit.coef - coef)[estimated]

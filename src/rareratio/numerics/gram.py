@@ -29,12 +29,23 @@ class Selection:
 
     def gram(self, x: Matrix, curvature: Array) -> Array:
         """Sum ``curvature[i, k, l] * t[i, a] * t[i, b]`` over rows, for standardised terms t."""
+        if len(self.mask) == 1 and not sparse.issparse(x) and (sign := _sign(curvature)):
+            result = sign * self._square(x, np.sqrt(sign * curvature[:, 0, 0]))
+        else:
+            result = self._pairs(x, curvature)
+        return self._standardise(self._standardise(result, x).T, x)
+
+    def _square(self, x: Array, root: Array) -> Array:
+        """One score's sum as a matrix times its own transpose, which takes half the arithmetic."""
+        columns = slice(None) if self.mask.all() else self._terms[0][1:] - 1
+        terms = self._centred(x, columns) * root[:, None]
+        result = np.empty((terms.shape[1] + 1,) * 2)
+        result[0, 0], result[1:, 1:] = root @ root, terms.T @ terms
+        result[0, 1:] = result[1:, 0] = root @ terms
+        return result
+
+    def _pairs(self, x: Matrix, curvature: Array) -> Array:
         designs, size = self._designs(x), self._spans[-1].stop
-        if len(designs) == 1 and not sparse.issparse(x) and (sign := _sign(curvature)):
-            # A matrix times its own transpose takes half the arithmetic.
-            (root,) = designs
-            root *= np.sqrt(sign * curvature[:, 0])
-            return (root.T @ root) / (sign * self._scale * self._scale[:, None])
         result = np.empty((size, size))
         for first, rows in enumerate(self._spans):
             for second, columns in enumerate(self._spans[: first + 1]):
@@ -42,7 +53,7 @@ class Selection:
                 result[rows, columns] = product.toarray() if sparse.issparse(x) else product
                 if second < first:
                     result[columns, rows] = result[rows, columns].T
-        return self._standardise(self._standardise(result, x).T, x)
+        return result
 
     def weighted_gram(self, block: Block) -> Array:
         """The plain cross-products of one score's standardised terms."""
@@ -55,31 +66,40 @@ class Selection:
         return self._standardise(dense, x)
 
     def _designs(self, x: Matrix) -> list[Matrix]:
-        """Each score's selected terms, after a column of ones. Dense terms are centred here."""
+        """Each score's selected terms, after a column of ones."""
         if sparse.issparse(x):
             whole = sparse.hstack([sparse.csr_array(np.ones((x.shape[0], 1))), x], format="csr")
             return [whole[:, terms] for terms in self._terms]
         if self.mask.all():
-            whole = np.empty_like(x, float, shape=(len(x), self.mask.shape[1]))
-            whole[:, 0] = 1.0
-            np.subtract(x, self.scaling.centre, out=whole[:, 1:])
+            whole = np.ones((len(x), self.mask.shape[1]), order="F")
+            whole[:, 1:] = self._centred(x, slice(None))
             return [whole] * len(self.mask)
         columns = self.mask.nonzero()[1] - 1
-        whole = x[:, columns] - self.scaling.centre[columns]
+        whole = np.asfortranarray(self._centred(x, columns), float)
         whole[:, columns < 0] = 1.0
         return [whole[:, span] for span in self._spans]
 
     @cached_property
-    def _scale(self) -> Array:
-        return np.append(1.0, self.scaling.scale)[self.mask.nonzero()[1]]
+    def _far(self) -> bool:
+        """Whether some term lies so far from zero that centring the sums would lose digits."""
+        return bool((np.abs(self.scaling.centre) > 20 * self.scaling.scale).any())
+
+    def _centred(self, x: Array, columns: slice | Indices) -> Array:
+        return x[:, columns] - self.scaling.centre[columns] if self._far else x[:, columns]
+
+    @cached_property
+    def _by_coefficient(self) -> tuple[Indices, Array, Array]:
+        """For each coefficient: where its intercept is, and its term's centre and scale."""
+        component, term = self.mask.nonzero()
+        centre, scale = np.append(0.0, self.scaling.centre), np.append(1.0, self.scaling.scale)
+        return np.flatnonzero(term == 0)[component], centre[term], scale[term]
 
     def _standardise(self, matrix: Array, x: Matrix) -> Array:
-        """Finish standardising the matrix's columns: sparse terms could not be centred before."""
-        if sparse.issparse(x):
-            component, term = self.mask.nonzero()
-            intercept = np.flatnonzero(term == 0)[component]
-            matrix = matrix - matrix[:, intercept] * np.append(0.0, self.scaling.centre)[term]
-        return matrix / self._scale
+        """Scale the matrix's columns, and centre them unless the rows were centred before."""
+        intercept, centre, scale = self._by_coefficient
+        if sparse.issparse(x) or not self._far:
+            matrix = matrix - matrix[:, intercept] * centre
+        return matrix / scale
 
 
 def _sign(values: Array) -> int:

@@ -73,6 +73,10 @@ class Bernoulli:
     model: DetectableModel
     log_sampling_ratio: float = 0.0
 
+    @property
+    def has_kinks(self) -> bool:
+        return self.model.hard_maximum
+
     def outcome(self, z: Array, event: bool, order: int) -> Derivatives:
         """The log-probability that a sampled row has this outcome."""
         if not self.log_sampling_ratio:

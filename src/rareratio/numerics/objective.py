@@ -51,6 +51,11 @@ class Objective:
     def value(self, coef: Array) -> float:
         return -self.rows.sum(partial(_block_value, self.loss, self.scaling.to_raw(coef)))
 
+    def near(self, coef: Array, size: int) -> "Objective":
+        """The objective on about `size` rows that stand for all, drawn to be accurate near `coef`."""
+        draw = partial(_block_sample, self.loss, self.scaling.to_raw(coef), size / len(self.rows))
+        return self.on(Block.join(self.rows.sum(draw)))
+
     # A trial step can land where the loss overflows; the solver then rejects it by its value.
     @np.errstate(over="ignore", invalid="ignore")
     def expand(self, coef: Array, selected: Mask | None = None, share: float = 1.0) -> Expansion:
@@ -98,6 +103,13 @@ def _block_expansion(
         block = influential(block, np.abs(slopes).sum(axis=1), share)
         rows = loss.log_likelihood(scores(block.x, raw, block.offset), block, 2)
     return value, gradient, selection.gram(block.x, weighted(rows.hessian, block))
+
+
+def _block_sample(loss: Loss, raw: Array, share: float, block: Block) -> list[Block]:
+    rows = loss.log_likelihood(scores(block.x, raw, block.offset), block, 1)
+    influence = np.abs(weighted(rows.gradient, block)).sum(axis=1)
+    # Every row keeps some chance, since the coefficients will move.
+    return [influential(block, influence + influence.sum() / (5 * max(len(block), 1)), share)]
 
 
 def influential(block: Block, influence: Array, share: float) -> Block:

@@ -87,7 +87,9 @@ def minimise(
             if not warm:
                 start = _pilot(objective, penalty, start)
                 selected = support(start, penalty)
-            here = objective.expand(start, selected, _share(objective, selected, tolerance))
+            here = objective.expand(
+                start, selected, _Schedule(objective, tolerance).fresh(selected)
+            )
         return _descend(objective, penalty, here, tolerance, max_iterations)
 
 
@@ -95,15 +97,45 @@ def _hessian_rows(selected: Mask) -> int:
     return max(5_000, 200 * int(selected.sum()))
 
 
-def _share(objective: Objective, selected: Mask, tolerance: float | None) -> float:
-    """The share of the rows that makes a good enough Hessian: all, unless the table is long."""
-    if objective.rows.passes_are_costly:
-        return 1.0
-    if tolerance is not None and tolerance >= _ROUGH:
-        share = max(1_000, 25 * int(selected.sum())) / len(objective.rows)
-        return 1.0 if share > 0.7 else share
-    share = _hessian_rows(selected) / len(objective.rows)
-    return 1.0 if share > 0.25 else share
+@dataclass
+class _Schedule:
+    """Which Hessian the next pass takes: exact (share 1), sampled, or none, to be updated (0)."""
+
+    objective: Objective
+    tolerance: float | None
+    setbacks: int = 0
+
+    @property
+    def _rough(self) -> bool:
+        return self.tolerance is not None and self.tolerance >= _ROUGH
+
+    def _sampled(self, selected: Mask) -> float:
+        """The share of the rows that makes a good enough Hessian: all, unless they are many."""
+        rows = self.objective.rows
+        size, most = _hessian_rows(selected), 0.25
+        if self._rough:
+            size, most = max(1_000, 25 * int(selected.sum())), 0.7
+        return 1.0 if rows.passes_are_costly or size > most * len(rows) else size / len(rows)
+
+    def fresh(self, selected: Mask) -> float:
+        """With several scores, events cancel most of the curvature, which leaves a sample's noise."""
+        noisy = self.setbacks > 3 or (len(selected) > 1 and not self._rough)
+        return 1.0 if noisy else self._sampled(selected)
+
+    def small_step(self, selected: Mask) -> float:
+        """A step that is too small to be worth another pass."""
+        long = self._sampled(selected) < 1 or self.objective.rows.passes_are_costly
+        return 1e-4 if long else 1e-6
+
+    def after(self, here: Expansion, step: Step, before: Step, wanted: Mask) -> tuple[Mask, float]:
+        rate = step.size / max(before.size, 1e-300) or 0.1
+        self.setbacks += rate > 0.5 and (step.size < 0.5 or not self._rough)
+        if self.tolerance is None and step.size * rate <= self.small_step(wanted):
+            return wanted, 1.0
+        steady = rate <= 0.5 and step.size < 0.2 and (wanted <= here.selected).all()
+        if steady and self._sampled(wanted) < 1:
+            return here.selected, 0.0
+        return wanted, self.fresh(wanted)
 
 
 def _pilot(objective: Objective, penalty: Penalty, start: Array) -> Array:
@@ -125,32 +157,28 @@ def _descend(
     if not np.isfinite(here.value):
         return _solution(here, step, penalty, Status.STALLED, 0)
     unit = objective.rows.totals.weight.sum() / len(objective.rows)
-    setbacks = kinks = 0
+    schedule, kinks = _Schedule(objective, tolerance), 0
+    kinked = len(here.coef) > 1 and getattr(objective.loss, "has_kinks", False)
     for iteration in range(limit):
         before, step = step, Step.at(here, penalty)
         selected = working_set(here, here.coef + step.move, penalty) | support(here.coef, penalty)
         if selected.sum() > MOST_NEWTON_COEFFICIENTS:
             return _without_hessian(objective, penalty, here.coef)
-        share = _share(objective, selected, tolerance)
-        small = 1e-4 if share < 1 or objective.rows.passes_are_costly else 1e-6
-        if status := _verdict(here, step, tolerance, small, unit):
+        if status := _verdict(here, step, tolerance, schedule.small_step(selected), unit):
             return _solution(here, step, penalty, status, iteration)
-        rate = step.size / max(before.size, 1e-300) or 0.1
-        setbacks += rate > 0.5 and (tolerance is None or tolerance < _ROUGH)
-        if setbacks > 4 or (tolerance is None and step.size * rate <= small):
-            share = 1.0
-        elif share < 1 and rate <= 0.5 and step.size < 0.1 and (selected <= here.selected).all():
-            selected, share = here.selected, 0.0
-        there = line_search(objective, penalty, here, step, selected, share)
+        plan = schedule.after(here, step, before, selected)
+        there = line_search(objective, penalty, here, step, *plan)
         kinks = kinks + 1 if _broke_its_promise(here, there or here, step, penalty, unit) else 0
-        if kinks >= (1 if there is None else 3):
+        settled = kinked and step.complete and step.size < 0.05 and step.gain < 2e-3 * unit
+        if settled or kinks >= (1 if there is None or kinked else 3):
+            here = here if here.exact else objective.expand(here.coef, selected)
             still = replace(step, move=0 * step.move)
             return _solution(here, still, penalty, Status.CONVERGED, iteration)
         if there is None and here.exact:
             status = Status.STALLED if step.gain > 1e-6 * unit else Status.FLAT
             return _solution(here, step, penalty, status, iteration)
         if there is None:
-            setbacks, there = limit, objective.expand(here.coef, selected)
+            schedule.setbacks, there = limit, objective.expand(here.coef, selected)
         here = there
     return _solution(here, Step.at(here, penalty), penalty, Status.ITERATION_LIMIT, limit)
 

@@ -242,6 +242,9 @@ class DetectableClassifier(BaseDetectable):
             covariance, errors = likelihood.coefficient_covariance(
                 objective, fit, self.covariance, counts=counts
             )
+            if len(coef) > 1 and likelihood.is_unidentified(objective, fit):
+                covariance, errors = None, None
+                fit = replace(fit, warnings=(*fit.warnings, likelihood.UNIDENTIFIED))
         if shape is not None and shape.warning is not None:
             fit = replace(fit, warnings=(*fit.warnings, shape.warning))
         estimates = Estimates(

@@ -36,6 +36,8 @@ from rareratio.theory.model import DetectableModel
 
 _SEARCH_RARE_ROWS, _SEARCH_ROWS = 5_000, 40_000
 _EVENTS_PER_COMPONENT = 15
+#: A penalty lets a model have more coefficients than events, but not with fewer events than this.
+_FEW_EVENTS = 10
 #: Folds are drawn again until about this many events have been held out.
 _ENOUGH_EVENTS = 180
 
@@ -264,7 +266,9 @@ def _final_fit(
     # The sample's penalty, in the units of the caller's weights. It is as strong a prior as before.
     rare = int(totals.count.argmin())
     unit = totals.weight[rare] / totals.count[rare]
-    penalty = structure.penalty(strength * training.noise, coef, training.usable[kept])
+    penalty = structure.penalty(
+        strength * training.noise, coef, training.usable[kept], training.rarity[kept]
+    )
     penalty = replace(penalty, l1=penalty.l1 * unit, l2=penalty.l2 * unit)
     fit = Fit(minimise(objective, penalty, coef, tolerance=1e-8 * unit, warm=True), penalty)
     coef, loss = fit.solution.coef, objective.loss
@@ -287,7 +291,9 @@ def _final_fit(
         estimates,
         curves if bent else None,
         facts={"chosen by cross-validation": structure.name},
-        warnings=tuple(warn_about(fit, data.rows, 0)),
+        warnings=tuple(
+            warn_about(fit, data.rows, min(int(training.usable[kept].sum()) + 1, _FEW_EVENTS))
+        ),
     )
 
 

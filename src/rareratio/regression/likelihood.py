@@ -11,7 +11,8 @@ from rareratio.base.errors import warn
 from rareratio.base.types import Array
 from rareratio.fitting import covariance
 from rareratio.fitting.components import best_start, polish
-from rareratio.fitting.firth import reduce_bias, separating_terms
+from rareratio.fitting.firth import reduce_bias
+from rareratio.fitting.separation import separating_terms
 from rareratio.fitting.starts import flat_start
 from rareratio.numerics.losses import Bernoulli
 from rareratio.numerics.objective import Objective
@@ -19,6 +20,11 @@ from rareratio.numerics.penalties import Penalty
 from rareratio.numerics.rows import Block, Rows
 from rareratio.numerics.solver import Solution, Status, minimise
 from rareratio.theory.model import DetectableModel
+
+UNIDENTIFIED = (
+    "The data cannot identify the coefficients: different values give the very same risks, as "
+    "when groups hold only binary columns. The risks stand, but not the coefficients or shares."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,6 +106,13 @@ def fit_components(
         "maximum likelihood has no finite answer. A weak ridge penalty keeps the estimates finite."
     )
     return Fit(solution, used, warnings=(message,))
+
+
+def is_unidentified(objective: Objective, fit: Fit) -> bool:
+    """Whether the information is singular, up to the solver's precision."""
+    information = covariance.observed_information(objective, fit.solution, fit.penalty.free)
+    unit = 1 / np.sqrt(np.maximum(np.abs(information.diagonal()), 1e-100))
+    return bool(np.linalg.eigvalsh(information * unit * unit[:, None])[0] < 1e-7)
 
 
 def warn_about(fit: Fit, rows: Rows, n_coefficients: int) -> list[str]:

@@ -8,19 +8,14 @@ import numpy as np
 from rareratio.base.display import Table
 from rareratio.base.threads import thread_map
 from rareratio.base.types import Array, Indices
-from rareratio.numerics.objective import scores
 from rareratio.regression import structures
-from rareratio.regression.likelihood import loss_of
+from rareratio.regression.pruning import Pruning
 from rareratio.regression.structures import Structure, Training
 
 Folds = Sequence[tuple[Indices, Indices]]
 
 #: A richer structure must win by this many standard errors of the paired difference.
 _CONVINCING = 1.0
-#: A component must be worth this many log-likelihood units, beyond the penalty on its slopes.
-_COMPONENT_PRICE = 4.0
-#: One with a minor share of the events is more to read, and must be worth this share of the loss.
-_MINOR_SHARE, _MINOR_PRICE = 0.05, 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,25 +112,13 @@ class Search:
 
     def refit(self, trial: Trial) -> Array:
         """The chosen structure on the whole sample, with each fold's fit as a start."""
-        structure, strength = trial.structure, trial.strength
-        training = self.trainings[structure.terms]
-
-        def settle(start: Array) -> tuple[float, Array]:
-            coef, loss = training.fit(structure, strength, start)
-            minor = (training.shares(coef) < _MINOR_SHARE).sum()
-            price = _COMPONENT_PRICE * len(coef) + _MINOR_PRICE * minor * loss
-            return loss + price + structure.price(strength * training.noise, coef), coef
-
-        if not structure.several:
-            return settle(trial.fits[0])[1]
-        _, coef = min(thread_map(settle, trial.fits[:3]), key=lambda pair: pair[0])
-        score, coef = settle(coef)
-        while len(coef) > 1:
-            fewer_score, fewer = settle(_merged(training, coef))
-            if fewer_score > score:
-                break
-            score, coef = fewer_score, fewer
-        return coef
+        training = self.trainings[trial.structure.terms]
+        if not trial.structure.several:
+            return training.fit(trial.structure, trial.strength, trial.fits[0])[0]
+        single = min(other.loss for other in self.trials if not other.structure.several)
+        repeats = sum(len(test) for _, test in self.folds) / len(trial.losses)
+        gain = (single - trial.loss) / repeats
+        return Pruning(training, trial.structure, trial.strength, gain).best(trial.fits[:3])
 
     def table(self, chosen: Trial) -> Table:
         """Every trial's mean held-out loss."""
@@ -161,22 +144,3 @@ def _is_exhausted(path: list[Trial]) -> bool:
         return False  # the penalty has only begun to let terms in
     slowing = len(path) > 2 and gain < path[-3].loss - path[-2].loss
     return gain < 0 or (slowing and gain < (0.02 if path[0].structure.several else 0.001) * loss)
-
-
-def _merged(training: Training, coef: Array) -> Array:
-    """One component fewer: whichever of the removals costs the least before any refit.
-
-    A removed component hands its events to the others, whose intercepts rise to take them.
-    """
-    objective = training.objective
-    rows = objective.rows.collect()
-    events = rows.take(rows.event_rows)
-    z = scores(events.x, objective.scaling.to_raw(coef))
-    attribution = loss_of(objective).model.attribution
-    shares, options = events.weights @ attribution(z), []
-    for k in range(len(coef)):
-        kept = np.arange(len(coef)) != k
-        option = coef[kept]
-        option[:, 0] += np.log((events.weights @ attribution(z[:, kept]) + 1) / (shares[kept] + 1))
-        options.append(option)
-    return min(options, key=objective.value)

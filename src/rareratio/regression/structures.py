@@ -7,7 +7,7 @@ import numpy as np
 
 from rareratio.base.types import Array, Mask
 from rareratio.features.curves import Curves
-from rareratio.fitting.components import WEAK_RIDGE, event_shares
+from rareratio.fitting.components import WEAK_RIDGE
 from rareratio.fitting.starts import EventClusters, finite_start, flat_start
 from rareratio.numerics.objective import Objective, scores
 from rareratio.numerics.penalties import Penalty
@@ -37,7 +37,7 @@ class Structure:
     ridge: float
     strengths: tuple[float, ...]
 
-    def penalty(self, strength: float, coef: Array, usable: Mask) -> Penalty:
+    def penalty(self, strength: float, coef: Array, usable: Mask, rarity: Array) -> Penalty:
         """The penalty for a fit that starts at `coef`, with `strength` in log-likelihood units.
 
         Components need steep slopes, which a plain lasso would flatten. So their L1 weights fall
@@ -45,7 +45,7 @@ class Structure:
         """
         l1 = strength * self.lasso / (1 + self.several * np.abs(coef[:, 1:]))
         members = np.broadcast_to(usable, l1.shape)
-        return Penalty.on_slopes(members, l1=l1, l2=strength * self.ridge + WEAK_RIDGE)
+        return Penalty.on_slopes(members, l1=l1, l2=strength * self.ridge * rarity + WEAK_RIDGE)
 
     def price(self, strength: float, coef: Array) -> float:
         """The penalty of which `penalty` is the tangent, for several components."""
@@ -80,6 +80,12 @@ class Training:
         weight = self.objective.rows.totals.weight
         return float(np.sqrt(weight.prod() / weight.sum()))
 
+    @cached_property
+    def rarity(self) -> Array:
+        """The factor on each ridge weight that gives a rare 0/1 term the prior of a common one."""
+        mean, variance = self.objective.scaling.centre, self.objective.scaling.scale**2
+        return np.where(np.isclose(variance, mean * (1 - mean), atol=0), 0.25 / variance, 1.0)
+
     def start(self, count: int, seed: int) -> Array:
         """A start with `count` components, whose slopes are on each column's tamest term."""
         objective = self.objective
@@ -98,7 +104,7 @@ class Training:
 
     def fit(self, structure: Structure, strength: float, start: Array) -> tuple[Array, float]:
         """A rough optimum near `start`, less its dead components, and its loss."""
-        penalty = structure.penalty(strength * self.noise, start, self.usable)
+        penalty = structure.penalty(strength * self.noise, start, self.usable, self.rarity)
         tolerance = ROUGHLY if structure.several else ROUGHLY / 6
         fit = minimise(
             self.objective, penalty, start, tolerance=tolerance, warm=True, max_iterations=30
@@ -106,8 +112,16 @@ class Training:
         events = self.shares(fit.coef) * self.objective.rows.totals.weight[1]
         return fit.coef[events >= min(0.5, events.max())], fit.value
 
+    def event_scores(self, coef: Array) -> Array:
+        return scores(self._events.x, self.objective.scaling.to_raw(coef))
+
+    @cached_property
+    def _events(self) -> Block:
+        return Block.join(self.objective.rows.sum(lambda block: [block.take(block.event_rows)]))
+
     def shares(self, coef: Array) -> Array:
-        return event_shares(self.objective, coef, loss_of(self.objective).model.attribution)
+        attribution = loss_of(self.objective).model.attribution(self.event_scores(coef))
+        return np.average(attribution, axis=0, weights=self._events.weight)
 
     def row_losses(self, coef: Array, block: Block) -> Array:
         """Each row's weighted loss. A bounded link can rule a row out, so the loss is capped."""

@@ -17,7 +17,7 @@ def summarise(record: Record, level: float) -> Summary:
     tables["coefficients"] = estimates.coefficient_table(level, _ratio_name(record))
     tables["columns"] = record.encoder.describe()
     notes = list(record.notes)
-    if estimates.covariance is None:
+    if estimates.covariance is None and (record.penalty.l1.any() or record.penalty.l2.any()):
         notes.append(
             "A penalty or a search chose these coefficients, which would invalidate standard "
             "errors and p-values. bootstrap() shows how much they vary."

@@ -1,0 +1,197 @@
+"""The solver's speed beside its peers, at equal accuracy.
+
+``python -m benchmarks.regression [glm] [awkward] [components] [path] [firth] [growth]``
+
+Our times include validation and standard errors. A peer counts only if it comes within 0.01 of
+the best log-likelihood; each gets the loosest tolerance that does.
+"""
+
+import sys
+import warnings
+from functools import partial
+
+import numpy as np
+from firthmodels import FirthLogisticRegression
+from glum import GeneralizedLinearRegressor
+from scipy import optimize, sparse, special
+from sklearn.linear_model import LogisticRegression
+
+import rareratio as rr
+from benchmarks import harness
+
+TOLERANCES = (1e-4, 1e-6, 1e-8)
+
+
+def table(n_rows, width, rate=0.005, link="logit", seed=0):
+    """Correlated columns, and an outcome with about this rate."""
+    rng = np.random.default_rng(seed)
+    x = rng.standard_normal((n_rows, width))
+    x += 0.7 * rng.standard_normal((n_rows, 1))
+    slopes = rng.normal(size=width)
+    return x, outcome(x @ slopes, rate, link, rng)
+
+
+def outcome(score, rate, link, rng):
+    model, z = rr.DetectableModel(link), (1.2 * (score - score.mean()) / score.std())[:, None]
+    shift = optimize.brentq(lambda a: model.prob(z[:50_000] + a).mean() - rate, -20, 20)
+    return (rng.random(len(z)) < model.prob(z + shift)).astype(int)
+
+
+def log_likelihood(fit, x, y, link):
+    z = (x @ np.ravel(fit.coef_).astype(float) + np.ravel(fit.intercept_))[:, None]
+    model = rr.DetectableModel(link)
+    return model.log_prob(z[y == 1]).sum() + model.log_prob_complement(z[y == 0]).sum()
+
+
+def peers(link):
+    glum = partial(GeneralizedLinearRegressor, family="binomial", link=link, alpha=0)
+    found = {"glum": lambda tol: glum(gradient_tol=tol)}
+    for solver in ("newton-cholesky", "lbfgs") if link == "logit" else ():
+        sklearn = partial(LogisticRegression, C=np.inf, solver=solver, max_iter=100)
+        found[f"scikit-learn {solver}"] = lambda tol, sklearn=sklearn: sklearn(tol=tol)
+    return found
+
+
+def against_peers(name, x, y, link="logit", repeats=2):
+    ours = rr.DetectableClassifier(link=link)
+    own = log_likelihood(ours.fit(x, y), x, y, link)
+    runners, best = {"rareratio": partial(ours.fit, x, y)}, own
+    for peer, make in peers(link).items():
+        for model in map(make, TOLERANCES):
+            if (reached := log_likelihood(model.fit(x, y), x, y, link)) > own - 0.01:
+                runners[peer], best = partial(model.fit, x, y), max(best, reached)
+                break
+    seconds, _ = harness.race(runners, repeats)
+    vector = np.ones(x.shape[1], x.dtype)
+    alone, _ = harness.race({"fit": runners["rareratio"], "pass": lambda: x @ vector}, 3)
+    mine = seconds.pop("rareratio")
+    fastest = min(seconds, key=seconds.get, default=None)
+    return {
+        "work": name,
+        "seconds": mine,
+        "fastest peer": fastest or "none came close",
+        "its seconds": seconds.get(fastest),
+        "times as fast": seconds[fastest] / mine if fastest else None,
+        "short of the best": best - own,
+        "passes over X": alone["fit"] / alone["pass"],
+    }
+
+
+def glm():
+    x, y = table(10**6, 50)
+    extra = harness.peak_bytes(lambda: rr.DetectableClassifier().fit(x, y)) / x.nbytes
+    records = [against_peers("logit, 1e6 x 50", x, y) | {"extra memory / X": extra}]
+    records.append(against_peers("logit, 1e6 x 10", *table(10**6, 10)))
+    records.append(against_peers("cloglog, 1e6 x 50", *table(10**6, 50, link="cloglog"), "cloglog"))
+    records.append(against_peers("logit, balanced, 1e6 x 50", *table(10**6, 50, rate=0.5)))
+    records.append(against_peers("logit, 5,000 x 10", *table(5_000, 10, rate=0.02), repeats=30))
+    harness.show("One score", records)
+
+
+def awkward():
+    rng = np.random.default_rng(1)
+    x, y = table(300_000, 30, rate=0.01, seed=1)
+    thin = sparse.random_array((300_000, 500), density=0.02, rng=rng, format="csr")
+    cases = {
+        "float32": (x.astype(np.float32), y),
+        "column-major": (np.asfortranarray(x), y),
+        "badly scaled": (x * 10.0 ** rng.uniform(-3, 4, 30) + 100, y),
+        "wide, 30,000 x 400": table(30_000, 400, rate=0.1),
+        "sparse, 300,000 x 500": (thin, outcome(thin @ rng.normal(size=500), 0.05, "logit", rng)),
+    }
+    records = [against_peers(name, *case) for name, case in cases.items()]
+    harness.show("Logit on 300,000 x 30 and other shapes", records)
+
+
+def quasi_linear_by_lbfgs(x, y, start):
+    def evaluate(flat):
+        coef = flat.reshape(start.shape)
+        odds = np.exp(np.minimum(coef[:, 1:] @ x.T + coef[:, :1], 300))
+        total = odds.sum(axis=0)
+        slopes = odds * (1 / (1 + total) - y / total)
+        loss = np.log1p(total).sum() - np.log(total[y == 1]).sum()
+        return loss, np.column_stack([slopes.sum(axis=1), slopes @ x]).ravel()
+
+    options = {"maxiter": 2_000, "ftol": 1e-10}
+    return optimize.minimize(evaluate, start.ravel(), jac=True, method="L-BFGS-B", options=options)
+
+
+def components():
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((10**6, 20)) + 0.5 * rng.standard_normal((10**6, 1))
+    slopes = np.kron(np.eye(4), np.ones(5)) * rng.normal(size=20) * 0.7
+    odds = np.exp(x @ slopes.T)
+    y = (rng.random(10**6) < special.expit(np.log(odds @ (0.0015 / odds.mean(axis=0))))).astype(int)
+    start = np.column_stack([np.full(4, np.log(y.mean() / 4)), rng.normal(size=(4, 20)) / 10])
+    seconds, fits = harness.race(
+        {
+            "rareratio": lambda: rr.DetectableClassifier(groups=4).fit(x, y),
+            "L-BFGS, one start": lambda: quasi_linear_by_lbfgs(x, y, start),
+        },
+        2,
+    )
+    gap = fits["rareratio"].log_likelihood_ + fits["L-BFGS, one start"].fun
+    show_pair("Four free components, 1e6 x 20", seconds, {"our gain in log-likelihood": gap})
+
+
+def path():
+    x, y = table(10**5, 100, rate=0.02)
+    x = (x - x.mean(axis=0)) / x.std(axis=0)
+    alphas = rr.DetectableClassifier().path(x, y).alphas
+    glum = GeneralizedLinearRegressor(
+        family="binomial", l1_ratio=1, alpha=alphas, alpha_search=True
+    )
+    seconds, fits = harness.race(
+        {"rareratio": lambda: rr.DetectableClassifier().path(x, y), "glum": lambda: glum.fit(x, y)},
+        2,
+    )
+
+    def objective(coef, intercept):
+        z = x @ coef.T + intercept
+        return (np.logaddexp(0, z).sum(axis=0) - y @ z) + len(y) * alphas * np.abs(coef).sum(axis=1)
+
+    ours = objective(fits["rareratio"].coef[:, 0], fits["rareratio"].intercept[:, 0])
+    behind = (ours - objective(glum.coef_path_, np.ravel(glum.intercept_path_))).max()
+    show_pair("Lasso path of 50 points, 1e5 x 100", seconds, {"our worst shortfall": behind})
+
+
+def firth():
+    x, y = table(10**5, 20)
+    seconds, fits = harness.race(
+        {
+            "rareratio": lambda: rr.DetectableClassifier(bias_reduction=True).fit(x, y),
+            "firthmodels": lambda: FirthLogisticRegression().fit(x, y),
+        },
+        5,
+    )
+    gap = (fits["rareratio"].coef_ - fits["firthmodels"].coef_) / fits["rareratio"].coef_se_
+    show_pair("Firth, 1e5 x 20", seconds, {"largest gap in standard errors": np.abs(gap).max()})
+
+
+def growth():
+    records = []
+    models = {
+        "one score": rr.DetectableClassifier(),
+        "lasso": rr.DetectableClassifier(alpha=1e-4),
+        "two groups": rr.DetectableClassifier({"a": range(5), "b": range(5, 10)}),
+        "DetectableClassifierCV": rr.DetectableClassifierCV(),
+    }
+    tables = [table(size, 10) for size in (200_000, 2_000_000)]
+    for name, model in models.items():
+        runners = {len(y): partial(model.fit, x, y) for x, y in tables}
+        short, long = harness.race(runners, 2)[0].values()
+        less, more = map(harness.peak_bytes, runners.values())
+        records.append({"fit": name, "seconds": long, "time": long / short, "memory": more / less})
+    harness.show("From 2e5 to 2e6 rows: seconds at the end, and the factors of growth", records)
+
+
+def show_pair(title, seconds, more):
+    ours, theirs = seconds.values()
+    harness.show(title, [{**seconds, "times as fast": theirs / ours, **more}])
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    parts = {part.__name__: part for part in (glm, awkward, components, path, firth, growth)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()

@@ -1,0 +1,65 @@
+"""Separation: a direction in which a one-score likelihood rises for ever."""
+
+from functools import partial
+
+import numpy as np
+from scipy import sparse
+
+from rareratio.base.types import Array, Matrix
+from rareratio.numerics.objective import Objective, scores
+from rareratio.numerics.rows import Block
+from rareratio.numerics.solver import Solution, Status
+
+_MOST_DIRECTIONS = 30
+
+
+def separating_terms(objective: Objective, fit: Solution) -> list[int]:
+    """The terms that separate the outcomes, most important first.
+
+    A direction separates if it moves some scores towards their outcomes and none away.
+    """
+    directions = _suspects(objective, fit)
+    if not len(directions):
+        return []
+    margins, others, events = objective.rows.sum(
+        partial(_extremes, objective.scaling.to_raw(directions))
+    )
+    worst, best = _merge(margins)
+    found = directions[(worst > -1e-2) & (best > 1)]
+    if not len(found):
+        return []
+    sizes = np.abs(found[0, 1:])
+    (low, high), (event_low, event_high) = _merge(others), _merge(events)
+    alone = ((high <= event_low) | (event_high <= low)) & fit.expansion.selected[0, 1:]
+    named = alone if alone.any() else sizes > 0.05 * sizes.max(initial=0.0)
+    return [int(j) for j in np.argsort(-sizes) if named[j]]
+
+
+def _suspects(objective: Objective, fit: Solution) -> Array:
+    """The coefficients' parts in the directions without curvature, and a step that gained nothing."""
+    totals, selected = objective.rows.totals, fit.expansion.selected[0]
+    values, vectors = np.linalg.eigh(fit.hessian)
+    flat = values < (1e-7 + 1e-5 / len(objective.rows)) * totals.weight.sum()
+    parts = np.cumsum(vectors[:, flat] * (fit.coef[0, selected] @ vectors[:, flat]), axis=1)
+    directions = np.zeros((flat.sum(), len(selected)))
+    directions[:, selected] = parts.T
+    directions = directions[::-1][:_MOST_DIRECTIONS]
+    if fit.status is Status.CONVERGED:
+        return directions
+    return np.vstack([directions, fit.coef, 100 * fit.step])
+
+
+def _extremes(directions: Array, block: Block) -> tuple[list[Array], ...]:
+    margins = scores(block.x, directions) * np.where(block.event, 1.0, -1.0)[:, None]
+    return tuple(map(_range, (margins, block.x[~block.event], block.x[block.event])))
+
+
+def _range(x: Matrix) -> list[Array]:
+    if not x.shape[0]:
+        return []
+    ends = x.min(axis=0), x.max(axis=0)
+    return [np.array([end.toarray().ravel() if sparse.issparse(end) else end for end in ends])]
+
+
+def _merge(ranges: list[Array]) -> tuple[Array, Array]:
+    return np.min(ranges, axis=(0, 1)), np.max(ranges, axis=(0, 1))

@@ -1,0 +1,111 @@
+"""The search finds planted structure, and invents none."""
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy import sparse, special
+from sklearn.metrics import adjusted_rand_score, log_loss
+from sklearn.model_selection import GroupKFold
+
+import rareratio as rr
+from benchmarks import rare_tables
+from tests import shared
+from tests.regression.simulated import SLOPES, one_cause, two_causes
+
+
+def chosen(model):
+    return model.summary().facts["chosen by cross-validation"]
+
+
+def test_a_linear_truth_gets_one_linear_component():
+    model = rr.DetectableClassifierCV().fit(*one_cause(4_000))
+    assert chosen(model).startswith("linear")
+    np.testing.assert_allclose(model.coef_, [[1.0, -0.5, 0.0]], atol=0.2)
+
+
+def test_noise_gets_next_to_no_slopes():
+    x, y = one_cause(1_500, slopes=np.zeros(20))
+    assert rr.DetectableClassifierCV().fit(x, y).predict_risk(x).std() < 0.15 * y.mean()
+
+
+@pytest.mark.parametrize("n_rows", [8_000, 70_000])
+def test_two_causes_become_two_linear_components(n_rows):
+    X, y, _ = two_causes(n_rows, intercept=np.array([-5.0, -5.7]))
+    model = rr.DetectableClassifierCV().fit(X, y)
+    assert chosen(model) == "components"
+    np.testing.assert_allclose(model.coef_, SLOPES, atol=0.35)
+    assert model.predict_risk(X).mean() == pytest.approx(y.mean(), rel=1e-4)
+    assert np.isnan(model.coef_se_).all()
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_risk_that_peaks_in_the_middle_gets_a_curve(form):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(5_000, 2))
+    y = rng.random(5_000) < special.expit(-1 - 3 * np.abs(x[:, 0]))
+    model = rr.DetectableClassifierCV().fit(form(x), y)
+    effect = model.effect_curve("x0", [-1, 0, 1])["component 1"]
+    np.testing.assert_allclose(effect, [-3, 0, -3], atol=0.7)
+    assert any(name.startswith("x0 from ") for name in model.term_names_)
+
+
+def test_term_names_say_how_to_compute_the_scores():
+    rng = np.random.default_rng(0)
+    X = pl.DataFrame({"dose": rng.integers(0, 100, 3_000)})
+    y = rng.random(3_000) < np.where(X["dose"].is_between(40, 60), 0.5, 0.02)
+    model = rr.DetectableClassifierCV().fit(X, y)
+    ends = [name.split()[2::2] or (0, 100) for name in model.term_names_]
+    terms = np.column_stack([X["dose"].clip(float(low), float(high)) for low, high in ends])
+    np.testing.assert_allclose(model.scores(X), model.intercept_ + terms @ model.coef_.T)
+
+
+@pytest.mark.parametrize("cv", [None, GroupKFold(3)])
+def test_grouped_folds_stop_a_model_from_learning_its_groups(cv):
+    rng = np.random.default_rng(0)
+    group = np.arange(60).repeat(15)
+    x, y = rng.normal(size=(60, 25))[group], (rng.random(60) < 0.3)[group]
+    assert rr.DetectableClassifierCV(1).fit(x, y).predict_risk(x).std() > 0.3
+    assert rr.DetectableClassifierCV(1, cv=cv).fit(x, y, groups=group).predict_risk(x).std() < 0.15
+
+
+def test_the_scale_of_the_weights_changes_nothing():
+    X, y, _ = two_causes(3_000)
+    weight = np.random.default_rng(1).uniform(0.5, 2, len(y))
+    small, large = (rr.DetectableClassifierCV().fit(X, y, weight * f) for f in (1e-3, 1e3))
+    np.testing.assert_allclose(small.predict_risk(X), large.predict_risk(X), atol=1e-5)
+
+
+def test_link_prevalence_and_offset_reach_the_fit():
+    X, _, z = two_causes(40_000, intercept=-6.0)
+    rng = np.random.default_rng(1)
+    offset = rng.normal(size=len(z))
+    truth = rr.DetectableModel("cloglog").prob(z + offset[:, None])
+    y = rng.random(len(z)) < truth
+    kept = y | (rng.random(len(y)) < 0.1)
+    model = rr.DetectableClassifierCV(link="cloglog", prevalence=y.mean())
+    model.fit(X.filter(kept), y[kept], offset=offset[kept])
+    assert np.abs(model.predict_risk(X, offset) - truth).mean() < 0.12 * truth.mean()
+
+
+def test_progress_goes_to_standard_error(capsys):
+    rr.DetectableClassifierCV(verbose=True).fit(*one_cause(300))
+    printed = capsys.readouterr()
+    assert "Searching" in printed.err
+    assert not printed.out
+
+
+@pytest.mark.parametrize("name", ["ai4i", "thyroid"])
+def test_components_recover_known_causes(name):
+    shared.path("data")
+    table, (rows, cause) = rare_tables.load(name), rare_tables.single_causes(name)
+    model = rr.DetectableClassifierCV().fit(table.X, table.y)
+    assert adjusted_rand_score(cause, model.attribution(table.X[rows]).argmax(axis=1)) > 0.9
+
+
+def test_held_out_loss_is_half_of_logistic_regressions():
+    shared.path("data")
+    table = rare_tables.load("churn")
+    train, test = next(table.folds())
+    models = (rr.DetectableClassifierCV(), rr.DetectableClassifier())
+    risks = [m.fit(table.X[train], table.y[train]).predict_risk(table.X[test]) for m in models]
+    assert log_loss(table.y[test], risks[0]) < 0.5 * log_loss(table.y[test], risks[1])
