@@ -1,0 +1,39 @@
+# Each target sets up what it needs in .venv; only python3, pip and make are assumed.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint docs package-check clean
+
+demo: .venv/runtime.installed
+	$(BIN)/rareratio demo --out demo
+
+# One thread for each test process, as the processes already fill the cores.
+test: .venv/test.installed
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist loadfile
+
+lint: .venv/lint.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: .venv/docs.installed
+	$(BIN)/mkdocs build --strict --quiet
+
+package-check:
+	PYTHON=$(PYTHON) bash .ci/check-package
+
+clean:
+	rm -rf .venv demo dist site
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+EXTRAS_test := [dask,test]
+EXTRAS_lint := [dask,test,lint]
+EXTRAS_docs := [docs]
+EXTRAS_bench := [dask,test,bench]
+
+.venv/%.installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.$(EXTRAS_$*)'
+	touch $@
