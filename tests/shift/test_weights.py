@@ -99,3 +99,8 @@ def test_rates_get_intervals_within_zero_and_one(c):
     assert 0 <= rare.low < expit(TARGET[:, 0] - 7).mean() < rare.high < 0.05
     never = c.mean(np.zeros(2000))
     assert never.low == never.estimate == 0 < never.high < 0.01
+
+
+def test_the_model_finds_a_box_that_splines_miss(c):
+    source, target = ((x[:, 0] > 0.7) & (x[:, 1] < 0) & (x[:, 2] > 0) for x in (SOURCE, TARGET))
+    assert c.flatten(0).mean(source).estimate == pytest.approx(target.mean(), abs=0.01)

@@ -181,7 +181,9 @@ class Comparison:
         pair = self._diagnosis.pair
         if not (is_dask(values) and is_dask(pair.source.x)):
             values = check_row_values("values", values, len(pair.source))
-        return target_mean(pair, self._weights, values, confidence, doubly_robust=doubly_robust)
+        return target_mean(
+            self._diagnosis, self._weights, values, confidence, doubly_robust=doubly_robust
+        )
 
     def clip(self, at: float) -> "Comparison":
         """Cap the weights at this multiple of their mean, and scale them to average 1 again."""

@@ -17,8 +17,8 @@ from rareratio.shift.weights import Weights
 
 #: Weights have failed a column if they leave this share of its distance, and this much of it.
 _UNIMPROVED, _NOTICEABLE = 0.7, 0.05
-#: An effective sample size is too small below this many rows, if the weights have caused that.
-_FEWEST_EFFECTIVE_ROWS = 30
+#: Weights are too uneven below this effective sample size, or if one row has this share of them.
+_FEWEST_EFFECTIVE_ROWS, _LARGEST_SHARE = 30, 0.1
 #: Above this p-value there is no shift to explain: no driver is listed, and every divergence
 #: may be 0.
 _SIGNIFICANT = 0.05
@@ -101,9 +101,11 @@ class Diagnosis:
 
 def _too_few(weights: Weights) -> str | None:
     size, rows = weights.effective_size, len(weights.side)
-    if size >= min(_FEWEST_EFFECTIVE_ROWS, rows / 4):
+    share = weights.largest / rows
+    if size >= rows / 4 or (size >= _FEWEST_EFFECTIVE_ROWS and share <= _LARGEST_SHARE):
         return None
     return (
         f"A few rows carry the weight: the effective sample size is {size:.0f}, from {rows:,} "
-        "rows. Weighted results will be noisy; trimming or flattening trades balance for less."
+        f"rows, and one row has {share:.0%}. Weighted results will be noisy; trimming or "
+        "flattening the weights trades some balance for less noise."
     )
