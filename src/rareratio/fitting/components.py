@@ -25,6 +25,7 @@ def event_shares(objective: Objective, coef: Array, attribution: Attribution) ->
     if len(coef) == 1:
         return np.ones(1)
     totals = objective.rows.sum(partial(_block_shares, objective.scaling.to_raw(coef), attribution))
+    assert totals is not None
     return totals / totals.sum()
 
 

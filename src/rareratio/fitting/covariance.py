@@ -20,7 +20,8 @@ def with_intercepts(estimated: Mask) -> tuple[Mask, tuple[Indices, ...]]:
     """A selection must hold every intercept; also return where `estimated` lies in its matrix."""
     selected = estimated.copy()
     selected[:, 0] = True
-    return selected, np.ix_(estimated[selected], estimated[selected])
+    inside = np.flatnonzero(estimated[selected])
+    return selected, np.ix_(inside, inside)
 
 
 def _summed(
@@ -64,7 +65,7 @@ def _slopes(loss: Loss, z: Array, block: Block) -> Array:
 
 
 def score_variance(objective: Objective, coef: Array, estimated: Mask, *, counts: bool) -> Array:
-    """The meat of the sandwich. Weights that are `counts` enter once, and sampling weights twice."""
+    """The sandwich's meat. Weights that are `counts` enter once, and sampling weights twice."""
 
     def per_row(z: Array, block: Block) -> Array:
         slopes = objective.loss.log_likelihood(z, block, 1).gradient

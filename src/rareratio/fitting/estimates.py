@@ -57,6 +57,7 @@ class Estimates:
 
     def variance(self, x: Matrix, slopes: Array) -> Array:
         """The delta method, for a function of each row's scores with these (n, K) slopes."""
+        assert self.covariance is not None
         selected, _ = with_intercepts(self.estimated)
         rows = Selection(selected, self.scaling).gradients(x, slopes)[:, self.estimated[selected]]
         return np.abs(np.einsum("ij,ij->i", rows @ self.covariance, rows))

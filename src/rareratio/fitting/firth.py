@@ -46,7 +46,7 @@ class _Adjusted:
                 for event in (True, False):
                     term = loss.outcome(z, event, 2)
                     more = (term.value, term.gradient, term.hessian)
-                    parts = [a + sign * np.ravel(b) for a, b in zip(parts, more, strict=True)]  # type: ignore[arg-type]
+                    parts = [a + sign * np.ravel(b) for a, b in zip(parts, more, strict=True)]
         return parts
 
 

@@ -36,7 +36,7 @@ def separating_terms(objective: Objective, fit: Solution) -> list[int]:
 
 
 def _suspects(objective: Objective, fit: Solution) -> Array:
-    """The coefficients' parts in the directions without curvature, and a step that gained nothing."""
+    """The coefficients' parts in directions without curvature, and a step that gained nothing."""
     totals, selected = objective.rows.totals, fit.expansion.selected[0]
     values, vectors = np.linalg.eigh(fit.hessian)
     flat = values < (1e-7 + 1e-5 / len(objective.rows)) * totals.weight.sum()

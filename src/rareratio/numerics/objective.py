@@ -52,7 +52,7 @@ class Objective:
         return -self.rows.sum(partial(_block_value, self.loss, self.scaling.to_raw(coef)))
 
     def near(self, coef: Array, size: int) -> "Objective":
-        """The objective on about `size` rows that stand for all, drawn to be accurate near `coef`."""
+        """The objective on about `size` rows that stand for all, most accurately near `coef`."""
         draw = partial(_block_sample, self.loss, self.scaling.to_raw(coef), size / len(self.rows))
         return self.on(Block.join(self.rows.sum(draw)))
 

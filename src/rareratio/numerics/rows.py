@@ -237,6 +237,6 @@ def _unchanged(block: Block) -> Block:
 
 def _split(block: Block) -> list[Block]:
     slices = row_slices(block.x)
-    if len(slices) == 1:
+    if len(slices) <= 3 and len(block) <= _MOST_ROWS:  # too little work to be worth sharing
         return [block]
     return [replace(block.take(rows), key=(*block.key, rows.start)) for rows in slices]

@@ -87,9 +87,8 @@ def minimise(
             if not warm:
                 start = _pilot(objective, penalty, start)
                 selected = support(start, penalty)
-            here = objective.expand(
-                start, selected, _Schedule(objective, tolerance).fresh(selected)
-            )
+            share = _Schedule(objective, tolerance).first(selected, warm=warm)
+            here = objective.expand(start, selected, share)
         return _descend(objective, penalty, here, tolerance, max_iterations)
 
 
@@ -114,18 +113,27 @@ class _Schedule:
         rows = self.objective.rows
         size, most = _hessian_rows(selected), 0.25
         if self._rough:
-            size, most = max(1_000, 25 * int(selected.sum())), 0.7
+            size, most = max(800, 14 * int(selected.sum())), 0.7
         return 1.0 if rows.passes_are_costly or size > most * len(rows) else size / len(rows)
 
     def fresh(self, selected: Mask) -> float:
-        """With several scores, events cancel most of the curvature, which leaves a sample's noise."""
+        """With several scores, events cancel most of the curvature and leave a sample's noise."""
         noisy = self.setbacks > 3 or (len(selected) > 1 and not self._rough)
         return 1.0 if noisy else self._sampled(selected)
 
+    def first(self, selected: Mask, *, warm: bool) -> float:
+        """The pass after a pilot is never the last, so even costly rows can spare most of it."""
+        rows = self.objective.rows
+        if rows.passes_are_costly and len(selected) == 1 and not warm:
+            share = 10 * _hessian_rows(selected) / len(rows)
+            return share if share < 0.25 else 1.0
+        return self.fresh(selected)
+
     def small_step(self, selected: Mask) -> float:
         """A step that is too small to be worth another pass."""
-        long = self._sampled(selected) < 1 or self.objective.rows.passes_are_costly
-        return 1e-4 if long else 1e-6
+        if self.objective.rows.passes_are_costly:
+            return 5e-4
+        return 1e-4 if self._sampled(selected) < 1 else 1e-6
 
     def after(self, here: Expansion, step: Step, before: Step, wanted: Mask) -> tuple[Mask, float]:
         rate = step.size / max(before.size, 1e-300) or 0.1
@@ -141,7 +149,7 @@ class _Schedule:
 def _pilot(objective: Objective, penalty: Penalty, start: Array) -> Array:
     """On a long table, a fit to a sample. Its slight ridge is for samples that are separable."""
     rows = objective.rows
-    size = _hessian_rows(penalty.free) * (20 if rows.passes_are_costly else 1)
+    size = _hessian_rows(penalty.free) * (10 if rows.passes_are_costly else 1)
     if len(rows) < 10 * size and not rows.passes_are_costly:
         return start
     sample = objective.on(rows.sample(size, 2 * size))
@@ -205,7 +213,7 @@ def _verdict(
         return None
     if tolerance is not None:
         return Status.CONVERGED if step.gain <= tolerance else None
-    if here.exact and step.size <= small and step.gain <= 1e-2 * unit:
+    if here.exact and step.size <= small and step.gain <= max(1e-2, 100 * small) * unit:
         return Status.CONVERGED
     # Tiny gains from tiny steps are the last digits of convergence, not a flat direction.
     flat = step.gain <= 1e-9 * unit and (step.size > 1e-3 or step.gain <= 1e-14 * unit)

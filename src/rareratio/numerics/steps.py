@@ -65,7 +65,7 @@ def line_search(
     selected: Mask,
     share: float,
 ) -> Expansion | None:
-    """Backtrack until the loss falls enough. The first trial, which mostly holds, is a full pass."""
+    """Backtrack until the loss falls enough. The first trial mostly holds, so is a full pass."""
     base = here.value + penalty(here.coef)
     longest = max(_LONGEST_STEP, float(np.abs(here.coef).max()))
     length = min(1.0, longest / max(step.size, 1e-300))

@@ -118,6 +118,8 @@ class BaseDetectable(ClassifierMixin, BaseEstimator):
         """Apply a function of the scores and the terms to all rows, block by block."""
         record = self._record
         raw = np.concatenate([self.intercept_[:, None], self.coef_], axis=1)
+        if record.curves is None:
+            return record.encoder.apply_to_scores(X, function, raw, offset)
 
         def block(x: Matrix, offset: Array | None) -> Array:
             terms = record.terms(x)

@@ -2,44 +2,36 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from sklearn.model_selection import RepeatedStratifiedKFold, StratifiedGroupKFold, check_cv
+from scipy import sparse
+from sklearn.model_selection import check_cv
 
 from rareratio.base.checks import check_choice, check_count, check_seed
 from rareratio.base.display import Table
-from rareratio.base.errors import InputError, warn
+from rareratio.base.errors import InputError
 from rareratio.base.progress import progress
 from rareratio.base.threads import single_threaded_blas
-from rareratio.base.types import Array, Indices, Mask, TableLike
+from rareratio.base.types import Array, Mask, TableLike
 from rareratio.features.curves import Curves
-from rareratio.features.groups import Groups, component_names, without_redundant
+from rareratio.features.groups import Groups, without_redundant
 from rareratio.features.intake import Data
-from rareratio.features.moments import Moments
 from rareratio.features.outcome import read_labels
-from rareratio.fitting.components import event_shares
-from rareratio.fitting.estimates import Estimates
+from rareratio.fitting.folds import Folds, drawn_folds, given_folds
 from rareratio.numerics.losses import Bernoulli
-from rareratio.numerics.objective import Objective
-from rareratio.numerics.rows import Block, MemoryRows
-from rareratio.numerics.solver import minimise
+from rareratio.numerics.rows import Block
 from rareratio.regression import structures
 from rareratio.regression.base import BaseDetectable
-from rareratio.regression.likelihood import Fit, bernoulli_loss, warn_about
-from rareratio.regression.record import Record
-from rareratio.regression.search import Folds, Search
-from rareratio.regression.structures import Structure, Training
+from rareratio.regression.choice import Choice
+from rareratio.regression.likelihood import bernoulli_loss
+from rareratio.regression.search import Search
+from rareratio.regression.structures import Training
 from rareratio.theory.model import DetectableModel
 
 _SEARCH_RARE_ROWS, _SEARCH_ROWS = 5_000, 40_000
 _EVENTS_PER_COMPONENT = 15
-#: A penalty lets a model have more coefficients than events, but not with fewer events than this.
-_FEW_EVENTS = 10
-#: Folds are drawn again until about this many events have been held out.
-_ENOUGH_EVENTS = 180
 
 
 class DetectableClassifierCV(BaseDetectable):
@@ -127,35 +119,31 @@ class DetectableClassifierCV(BaseDetectable):
         data = self._load(X, y, sample_weight=sample_weight, offset=offset, cluster=tags)
         every_term = Groups.of_components(1, len(data.encoder.terms))
         usable, encoder = without_redundant(every_term, data, combinations=True)
-        data = replace(data, encoder=encoder)
-        loss = bernoulli_loss(model, data.rows, self.prevalence)
-        sample = _search_sample(data, seed)
-        with single_threaded_blas(), progress("Searching", 6, self.verbose) as advance:
-            terms = self._terms(data, sample, usable.members[0])
-            trainings = {
-                kind: _training(c, sample, loss, usable.members[0]) for kind, c in terms.items()
-            }
-            folds = (
-                _drawn_folds(sample, self.cv, seed) if splits is None else _within(sample, splits)
-            )
+        data, sample = replace(data, encoder=encoder), _search_sample(data, seed)
+        folds = (
+            drawn_folds(sample, self.cv, seed) if splits is None else given_folds(sample, splits)
+        )
+        with single_threaded_blas():
+            loss = bernoulli_loss(model, data.rows, self.prevalence)
+            trainings = self._trainings(data, sample, loss, usable.members[0])
             most = min(self.max_groups, len(sample.event_rows) // _EVENTS_PER_COMPONENT)
-            search = Search(trainings, folds, max(most, 1), seed)
-            if folds:
-                trial = search.best(advance)
-                structure, strength, coef = trial.structure, trial.strength, search.refit(trial)
-                self.cv_results_ = search.table(trial)
-            else:
-                structure, strength = structures.LINEAR, 1.0
-                coef = trainings["plain"].start(1, seed)
-                self.cv_results_ = Table("Cross-validation", {})
-            record = _final_fit(data, trainings[structure.terms], structure, strength, coef)
-        if not folds:
-            message = (
-                "There are too few events or non-events to cross-validate; this is a ridge fit."
-            )
-            record = replace(record, warnings=(*record.warnings, warn(message)))
-        self._store(data, record.by_share())
+            choice = self._choose(Search(trainings, folds, max(most, 1), seed))
+            record = choice.record(data, _cautions(data, folds))
+        self._store(data, replace(record, ranges=_ranges(sample)))
         return self
+
+    def _choose(self, search: Search) -> Choice:
+        if not search.folds:
+            self.cv_results_ = Table("Cross-validation", {})
+            plain = search.trainings["plain"]
+            return Choice(plain, structures.DENSE, 1.0, plain.start(1, search.seed))
+        with progress("Searching", len(structures.BY_RICHNESS) + 2, self.verbose) as advance:
+            trial = search.best(advance)
+            coef = search.refit(trial)
+        self.cv_results_ = search.table(trial)
+        return Choice(
+            search.trainings[trial.structure.terms], trial.structure, trial.strength, coef
+        )
 
     def _model(self) -> DetectableModel:
         check_choice("curves", self.curves, (True, False))
@@ -175,11 +163,28 @@ class DetectableClassifierCV(BaseDetectable):
         labels = read_labels(y)
         return list(check_cv(self.cv, labels, classifier=True).split(X, labels, groups))
 
-    def _terms(self, data: Data, sample: Block, usable: Mask) -> dict[str, Curves]:
+    def _trainings(
+        self, data: Data, sample: Block, loss: Bernoulli, usable: Mask
+    ) -> dict[str, Training]:
+        """The sample in each kind of terms."""
         plain = Curves.linear(len(usable))
         curved = Curves.fit(sample, data.encoder.terms, usable) if self.curves else plain
         terms = {"plain": plain, "warped": curved.take(np.flatnonzero(~curved.stretches))}
-        return terms | {"curved": curved} if curved.stretches.any() else terms
+        if curved.stretches.any():
+            terms["curved"] = curved
+        return {kind: Training.of(curves, sample, loss, usable) for kind, curves in terms.items()}
+
+
+def _cautions(data: Data, folds: Folds) -> tuple[str, ...]:
+    cautions = []
+    if not folds:
+        cautions.append("There are too few events to cross-validate, so this is a plain ridge fit.")
+    if (width := len(data.encoder.terms)) >= len(data.rows):
+        cautions.append(
+            f"There are {width:,} columns for {len(data.rows):,} rows, so this fit rests on its "
+            "penalty, and other columns might serve as well as those that it uses."
+        )
+    return tuple(cautions)
 
 
 def _search_sample(data: Data, seed: int) -> Block:
@@ -195,107 +200,8 @@ def _search_sample(data: Data, seed: int) -> Block:
     return replace(sample, weight=sample.weight * (weights.sum() / (weights @ weights)))
 
 
-def _training(curves: Curves, sample: Block, loss: Bernoulli, usable: Mask) -> Training:
-    rows = MemoryRows(replace(sample, x=curves(sample.x)))
-    moments = Moments.of(rows)
-    return Training(
-        curves, Objective(rows, loss, moments.scaling), usable[curves.sources] & ~moments.constant
-    )
-
-
-def _drawn_folds(sample: Block, cv: Any, seed: int) -> Folds:
-    rarer = min(len(sample.event_rows), len(sample) - len(sample.event_rows))
-    count = min(
-        check_count("cv", (3 if rarer >= _ENOUGH_EVENTS else 5) if cv is None else cv, 2), rarer
-    )
-    if sample.cluster is not None:
-        count = min(count, len(np.unique(sample.cluster)))
-    if count < 2:
-        return []
-    repeats = int(np.clip(_ENOUGH_EVENTS // rarer, 1, 3))
-    splitters = [RepeatedStratifiedKFold(n_splits=count, n_repeats=repeats, random_state=seed)]
-    if sample.cluster is not None:
-        splitters = [
-            StratifiedGroupKFold(count, shuffle=True, random_state=seed + r) for r in range(repeats)
-        ]
-    groups = {} if sample.cluster is None else {"groups": sample.cluster}
-    return _usable(
-        sample, [f for s in splitters for f in s.split(sample.event, sample.event, **groups)]
-    )
-
-
-def _within(sample: Block, splits: Folds) -> Folds:
-    """Splits of the caller's rows, as splits of the sample."""
-
-    def found(rows: Indices) -> Indices:
-        rows = np.asarray(rows)
-        return np.flatnonzero(
-            np.isin(sample.cluster, rows.nonzero()[0] if rows.dtype == bool else rows)
-        )
-
-    return _usable(sample, [(found(train), found(test)) for train, test in splits])
-
-
-def _usable(sample: Block, folds: Folds) -> Folds:
-    return [(a, b) for a, b in folds if len(b) and 0 < sample.event[a].sum() < len(a)]
-
-
-def _final_fit(
-    data: Data,
-    training: Training,
-    structure: Structure,
-    strength: float,
-    coef: Array,
-) -> Record:
-    """The exact optimum on all rows, in every straight term and the stretches that are in use."""
-    terms, curves = data.encoder.terms, training.curves
-    kept = np.flatnonzero(coef[:, 1:].any(axis=0) | ~curves.bent)
-    kept = kept[np.argsort(curves.sources[kept], kind="stable")]
-    curves, coef = curves.take(kept), coef[:, np.append(0, kept + 1)]
-    scaling = training.objective.scaling
-    scaling = replace(scaling, centre=scaling.centre[kept], scale=scaling.scale[kept])
-    bent = bool(curves.bent.any())
-    rows = (
-        data.rows.map(partial(_curved, curves), keep=len(data.rows) <= _SEARCH_ROWS)
-        if bent
-        else data.rows
-    )
-    totals = data.rows.totals
-    rows.totals = totals
-    objective = Objective(rows, training.objective.loss, scaling)
-    # The sample's penalty, in the units of the caller's weights. It is as strong a prior as before.
-    rare = int(totals.count.argmin())
-    unit = totals.weight[rare] / totals.count[rare]
-    penalty = structure.penalty(
-        strength * training.noise, coef, training.usable[kept], training.rarity[kept]
-    )
-    penalty = replace(penalty, l1=penalty.l1 * unit, l2=penalty.l2 * unit)
-    fit = Fit(minimise(objective, penalty, coef, tolerance=1e-8 * unit, warm=True), penalty)
-    coef, loss = fit.solution.coef, objective.loss
-    assert isinstance(loss, Bernoulli)
-    estimates = Estimates(
-        component_names(len(coef)),
-        curves.names(terms),
-        scaling,
-        coef,
-        penalty.free & ((coef != 0) | (penalty.l1 == 0)),
-        event_shares(objective, coef, loss.model.attribution),
-        -fit.solution.value,
-    )
-    return Record(
-        data.encoder,
-        data.outcome,
-        totals,
-        loss,
-        penalty,
-        estimates,
-        curves if bent else None,
-        facts={"chosen by cross-validation": structure.name},
-        warnings=tuple(
-            warn_about(fit, data.rows, min(int(training.usable[kept].sum()) + 1, _FEW_EVENTS))
-        ),
-    )
-
-
-def _curved(curves: Curves, block: Block) -> Block:
-    return replace(block, x=curves(block.x))
+def _ranges(sample: Block) -> Array | None:
+    """Where the central 99% of each term lies."""
+    if sparse.issparse(sample.x):
+        return None
+    return np.quantile(sample.x[:: len(sample) // 4_000 + 1], [0.005, 0.995], axis=0).T

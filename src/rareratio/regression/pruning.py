@@ -20,7 +20,7 @@ _SHARE_OF_LOSS, _SHARE_OF_GAIN = 0.15, 0.25
 
 @dataclass(frozen=True, eq=False)
 class _Candidate:
-    """A fit, its loss alone and with the prices that every component pays, and each component's overlap."""
+    """A fit. `priced` is its loss plus the penalty and the price that every component pays."""
 
     coef: Array
     loss: float
@@ -60,7 +60,7 @@ class Pruning:
 
     def _fit(self, start: Array) -> _Candidate:
         coef, loss = self.training.fit(self.structure, self.strength, start)
-        price = self.structure.price(self.strength * self.training.noise, coef)
+        price = self.training.price(self.structure, self.strength, coef)
         overlaps = self._overlaps(coef)
         marginal = (overlaps > _TWIN_OVERLAP) | (self.training.shares(coef) < _MINOR_SHARE)
         priced = loss + price + _COMPONENT_PRICE * len(coef)

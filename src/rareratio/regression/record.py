@@ -24,7 +24,8 @@ from rareratio.numerics.rows import Block, Totals
 class Record:
     """A fitted classifier.
 
-    `curves`, if any, turn the encoder's terms into the terms of the scores. `errors` names the
+    `curves`, if any, turn the encoder's terms into the terms of the scores. `ranges` are where
+    nearly all values of each encoded term lay, if known. `errors` names the
     kind of standard error. `facts` and `notes` are what the way of fitting adds to the summary.
     """
 
@@ -35,6 +36,7 @@ class Record:
     penalty: Penalty
     estimates: Estimates
     curves: Curves | None = None
+    ranges: Array | None = None
     errors: str | None = None
     bias_reduced: bool = False
     weights_are_counts: bool = False
@@ -87,9 +89,8 @@ class Record:
         term = terms[position]
         if values is None:
             ends = (term.mean - 2 * term.sd, term.mean + 2 * term.sd)
-            values = np.linspace(
-                *(ends if self.curves is None else self.curves.ranges[position]), 101
-            )
+            low, high = ends if self.ranges is None else self.ranges[position]
+            values = np.linspace(low, high, 101)
         values = check_row_values("values", values, np.size(values))
         x = np.tile([other.mean for other in terms], (len(values) + 1, 1))
         x[1:, position] = values

@@ -1,18 +1,18 @@
 """Choosing a structure and a penalty by cross-validation, on a bounded sample of the rows."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from operator import attrgetter
 
 import numpy as np
 
 from rareratio.base.display import Table
 from rareratio.base.threads import thread_map
-from rareratio.base.types import Array, Indices
+from rareratio.base.types import Array
+from rareratio.fitting.folds import Folds
 from rareratio.regression import structures
 from rareratio.regression.pruning import Pruning
 from rareratio.regression.structures import Structure, Training
-
-Folds = Sequence[tuple[Indices, Indices]]
 
 #: A richer structure must win by this many standard errors of the paired difference.
 _CONVINCING = 1.0
@@ -36,79 +36,118 @@ class Trial:
         return bool(gains.sum() > margin * gains.std() * np.sqrt(len(gains)))
 
 
+class _Path:
+    """One structure under ever weaker penalties. Each fold starts afresh, so nothing leaks in."""
+
+    def __init__(
+        self, structure: Structure, training: Training, folds: Folds, count: int, seed: int
+    ) -> None:
+        rows = training.objective.rows.collect()
+        self.structure, self.n_rows, self.trials = structure, len(rows), list[Trial]()
+        self.folds = [
+            (training.on(rows.take(train)), rows.take(test), test) for train, test in folds
+        ]
+        self.fits = [part.start(count, seed + k) for k, (part, *_) in enumerate(self.folds)]
+        self.step()
+
+    @property
+    def best(self) -> Trial:
+        return min(self.trials, key=attrgetter("loss"))
+
+    def step(self) -> None:
+        strength = self.structure.strengths[len(self.trials)]
+
+        def fit(k: int) -> tuple[Array, Array]:
+            part, held_out, _ = self.folds[k]
+            coef, _ = part.fit(self.structure, strength, self.fits[k])
+            return coef, part.row_losses(coef, held_out)
+
+        results, losses = thread_map(fit, range(len(self.folds))), np.zeros(self.n_rows)
+        for (*_, test), (_, held_out) in zip(self.folds, results, strict=True):
+            losses[test] += held_out
+        self.fits = [coef for coef, _ in results]
+        self.trials.append(Trial(self.structure, strength, self.fits, losses))
+
+    def follow(self, rival: float, null: float) -> Trial:
+        """Weaken the penalty until that stops paying, or cannot catch up with the rival's loss."""
+        while len(self.trials) < len(self.structure.strengths) and self._may_gain(rival, null):
+            self.step()
+        self.folds = []
+        return self.best
+
+    def _may_gain(self, rival: float, null: float) -> bool:
+        losses, several = [trial.loss for trial in self.trials], self.structure.several
+        if len(losses) == 1:
+            return not several or losses[0] < rival + 0.2 * (null - rival)
+        gains = -np.diff(losses)
+        if not any(coef[:, 1:].any() for coef in self.trials[-2].fits):
+            return bool(gains[-1] > -0.005 * losses[-1])  # terms have only begun to come in
+        slowing = len(gains) > 1 and gains[-1] < gains[-2]
+        least = (0.02 if several else 0.001) * losses[-1] * slowing
+        return bool(gains[-1] > least and losses[-1] - 3 * gains[-1] < rival)
+
+
 class Search:
-    """Tries structures from plain to rich. Every fold starts afresh, so nothing leaks into it."""
+    """Tries the structures, and spends little on those that are far behind."""
 
     def __init__(
         self, trainings: Mapping[str, Training], folds: Folds, max_groups: int, seed: int
     ) -> None:
         self.trainings, self.folds, self.max_groups, self.seed = trainings, folds, max_groups, seed
-        self.trials: list[Trial] = []
+        self.paths: dict[str, _Path] = {}
+
+    @property
+    def trials(self) -> list[Trial]:
+        """All trials so far, from the plainest structure to the richest."""
+        paths = (self.paths.get(structure.name) for structure in structures.BY_RICHNESS)
+        return [trial for path in paths if path is not None for trial in path.trials]
 
     def best(self, advance: Callable[[], None]) -> Trial:
         """The plainest structure that no richer one convincingly beats."""
-
-        def attempt(structure: Structure, rival: Trial | None = None) -> Trial:
-            trial = self._follow(structure, rival)
+        for _ in self._explore():
             advance()
-            return trial
-
-        best = attempt(structures.LINEAR)
-        for structure in (structures.DENSE, structures.SPARSE):
-            best = trial if (trial := attempt(structure)).beats(best, _CONVINCING / 2) else best
-        straight = best
-        curves = "curved" in self.trainings
-        if curves and (curved := attempt(structures.CURVED)).beats(best):
-            best = curved
-        if self.max_groups == 1:
-            return best
-        components = attempt(structures.COMPONENTS, straight)
-        # The richest structure costs the most, so one of its two halves must have shown promise.
-        promising = components.beats(straight, 0.0) or best.loss < 0.9 * straight.loss
-        best = components if components.beats(best) else best
-        if (
-            curves
-            and promising
-            and (both := attempt(structures.CURVED_COMPONENTS, best)).beats(best)
-        ):
-            best = both
+        paths = (self.paths.get(structure.name) for structure in structures.BY_RICHNESS)
+        best, *others = (path.best for path in paths if path is not None)
+        for trial in others:
+            straight = not trial.structure.several and trial.structure.terms != "curved"
+            best = trial if trial.beats(best, _CONVINCING / (2 if straight else 1)) else best
         return best
 
-    def _follow(self, structure: Structure, rival: Trial | None) -> Trial:
-        """Weaken the penalty until that stops paying, or cannot catch up with the rival."""
-        training = self.trainings[structure.terms]
-        rows = training.objective.rows.collect()
-        parts = [(training.on(rows.take(train)), rows.take(test)) for train, test in self.folds]
-        count = self.max_groups if structure.several else 1
-        fits = [part.start(count, self.seed + k) for k, (part, _) in enumerate(parts)]
-        path: list[Trial] = []
-        for strength in self._strengths(structure):
+    def _explore(self) -> Iterator[Trial]:
+        yield (linear := self._follow(structures.LINEAR, race=False))
+        # Where one score needs a strong penalty, components would fill up with costly noise.
+        caution = float(np.clip(linear.strength * structures.LINEAR.lasso / 0.15, 1, 3))
+        several, curves = self.max_groups > 1, "curved" in self.trainings
+        if several:
+            yield (components := self._path(structures.COMPONENTS.times(caution)).best)
+        single = linear.loss
+        if curves:
+            yield (curved := self._follow(structures.CURVED))
+            single = min(single, curved.loss)
+        # The richest structure costs the most, so one of its two halves must have shown promise.
+        if several and curves and (components.loss < linear.loss or single < 0.9 * linear.loss):
+            yield self._follow(structures.CURVED_COMPONENTS.times(caution))
+        if several:
+            yield self._follow(structures.COMPONENTS)
+        lowest = min(trial.loss for trial in self.trials)
+        if lowest > 0.85 * single or not curves:
+            yield self._follow(structures.SPARSE, race=False)
+        if lowest > 0.85 * linear.loss:
+            yield self._follow(structures.DENSE, race=False)
 
-            def step(k: int, strength: float = strength, last: list[Array] = fits) -> Array:
-                return parts[k][0].fit(structure, strength, last[k])[0]
+    def _path(self, structure: Structure) -> _Path:
+        if structure.name not in self.paths:
+            training, count = (
+                self.trainings[structure.terms],
+                self.max_groups if structure.several else 1,
+            )
+            self.paths[structure.name] = _Path(structure, training, self.folds, count, self.seed)
+        return self.paths[structure.name]
 
-            fits, losses = thread_map(step, range(len(parts))), np.zeros(len(rows))
-            for (part, held_out), (_, test), coef in zip(parts, self.folds, fits, strict=True):
-                losses[test] += part.row_losses(coef, held_out)
-            path.append(Trial(structure, strength, fits, losses))
-            if _is_exhausted(path) or (rival is not None and self._is_hopeless(path, rival)):
-                break
-        self.trials += path
-        return min(path, key=lambda trial: trial.loss)
-
-    def _strengths(self, structure: Structure) -> list[float]:
-        """Components start no weaker than the penalty that one score needs: noise is costly."""
-        lasso = [trial for trial in self.trials if trial.structure is structures.SPARSE]
-        first = structure.strengths[0]
-        if structure.several:
-            first = float(np.clip(min(lasso, key=lambda trial: trial.loss).strength, first, 1.0))
-        return [strength * first / structure.strengths[0] for strength in structure.strengths]
-
-    def _is_hopeless(self, path: list[Trial], rival: Trial) -> bool:
-        """Whether a few more steps like the last, or a tenth of the rival's gain, fall short."""
-        gain = 0.1 * (max(trial.loss for trial in self.trials) - rival.loss)
-        gain = 3 * (path[-2].loss - path[-1].loss) if len(path) > 1 else gain
-        return path[-1].loss - gain > rival.loss
+    def _follow(self, structure: Structure, *, race: bool = True) -> Trial:
+        path = self._path(structure)
+        others = [trial.loss for trial in self.trials if trial.structure.name != structure.name]
+        return path.follow(min(others) if race else np.inf, self.trials[0].loss)
 
     def refit(self, trial: Trial) -> Array:
         """The chosen structure on the whole sample, with each fold's fit as a start."""
@@ -134,13 +173,3 @@ class Search:
                 "chosen": [trial is chosen for trial in self.trials],
             },
         )
-
-
-def _is_exhausted(path: list[Trial]) -> bool:
-    if len(path) < 2:
-        return False
-    gain, loss = path[-2].loss - path[-1].loss, path[-1].loss
-    if not any(coef[:, 1:].any() for coef in path[-2].fits) and gain > -0.005 * loss:
-        return False  # the penalty has only begun to let terms in
-    slowing = len(path) > 2 and gain < path[-3].loss - path[-2].loss
-    return gain < 0 or (slowing and gain < (0.02 if path[0].structure.several else 0.001) * loss)

@@ -7,11 +7,13 @@ import numpy as np
 
 from rareratio.base.types import Array, Mask
 from rareratio.features.curves import Curves
+from rareratio.features.moments import Moments
 from rareratio.fitting.components import WEAK_RIDGE
 from rareratio.fitting.starts import EventClusters, finite_start, flat_start
+from rareratio.numerics.losses import Loss
 from rareratio.numerics.objective import Objective, scores
 from rareratio.numerics.penalties import Penalty
-from rareratio.numerics.rows import Block
+from rareratio.numerics.rows import Block, MemoryRows
 from rareratio.numerics.scaling import Scaling
 from rareratio.numerics.solver import minimise
 from rareratio.regression.likelihood import loss_of, null_intercepts
@@ -37,19 +39,8 @@ class Structure:
     ridge: float
     strengths: tuple[float, ...]
 
-    def penalty(self, strength: float, coef: Array, usable: Mask, rarity: Array) -> Penalty:
-        """The penalty for a fit that starts at `coef`, with `strength` in log-likelihood units.
-
-        Components need steep slopes, which a plain lasso would flatten. So their L1 weights fall
-        as the slopes grow: the tangent to a penalty of ``log(1 + |slope|)``.
-        """
-        l1 = strength * self.lasso / (1 + self.several * np.abs(coef[:, 1:]))
-        members = np.broadcast_to(usable, l1.shape)
-        return Penalty.on_slopes(members, l1=l1, l2=strength * self.ridge * rarity + WEAK_RIDGE)
-
-    def price(self, strength: float, coef: Array) -> float:
-        """The penalty of which `penalty` is the tangent, for several components."""
-        return float(strength * self.lasso * np.log1p(np.abs(coef[:, 1:])).sum())
+    def times(self, factor: float) -> "Structure":
+        return replace(self, strengths=tuple(factor * strength for strength in self.strengths))
 
 
 def _falling(first: float, factor: float, count: int) -> tuple[float, ...]:
@@ -62,6 +53,7 @@ SPARSE = Structure("linear, lasso", "warped", False, 1.0, 1.0, _falling(2, 2, 11
 CURVED = Structure("curved", "curved", False, 1.0, 1.0, _falling(1.6, 2, 9))
 COMPONENTS = Structure("components", "warped", True, 1.0, 0.0, _falling(0.3, 2.5, 6))
 CURVED_COMPONENTS = Structure("curved components", "curved", True, 1.0, 0.0, _falling(0.3, 2, 6))
+BY_RICHNESS = (LINEAR, DENSE, SPARSE, CURVED, COMPONENTS, CURVED_COMPONENTS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +64,14 @@ class Training:
     objective: Objective
     usable: Mask
 
+    @staticmethod
+    def of(curves: Curves, sample: Block, loss: Loss, usable: Mask) -> "Training":
+        """From encoded rows, of whose terms only the `usable` ones may enter."""
+        rows = MemoryRows(replace(sample, x=curves(sample.x)))
+        moments = Moments.of(rows)
+        usable = usable[curves.sources] & ~moments.constant
+        return Training(curves, Objective(rows, loss, moments.scaling), usable)
+
     def on(self, block: Block) -> "Training":
         return replace(self, objective=self.objective.on(block))
 
@@ -80,8 +80,23 @@ class Training:
         weight = self.objective.rows.totals.weight
         return float(np.sqrt(weight.prod() / weight.sum()))
 
+    def penalty(self, structure: Structure, strength: float, coef: Array) -> Penalty:
+        """The penalty for a fit that starts at `coef`.
+
+        Components need steep slopes, which a plain lasso would flatten. So their L1 weights fall
+        as the slopes grow: the tangent to a penalty of ``log(1 + |slope|)``.
+        """
+        strength *= self.noise
+        l1 = strength * structure.lasso / (1 + structure.several * np.abs(coef[:, 1:]))
+        l2 = strength * structure.ridge * self._rarity + WEAK_RIDGE
+        return Penalty.on_slopes(np.broadcast_to(self.usable, l1.shape), l1=l1, l2=l2)
+
+    def price(self, structure: Structure, strength: float, coef: Array) -> float:
+        """For several components, the penalty of which `penalty` is the tangent."""
+        return float(strength * self.noise * structure.lasso * np.log1p(np.abs(coef[:, 1:])).sum())
+
     @cached_property
-    def rarity(self) -> Array:
+    def _rarity(self) -> Array:
         """The factor on each ridge weight that gives a rare 0/1 term the prior of a common one."""
         mean, variance = self.objective.scaling.centre, self.objective.scaling.scale**2
         return np.where(np.isclose(variance, mean * (1 - mean), atol=0), 0.25 / variance, 1.0)
@@ -104,7 +119,7 @@ class Training:
 
     def fit(self, structure: Structure, strength: float, start: Array) -> tuple[Array, float]:
         """A rough optimum near `start`, less its dead components, and its loss."""
-        penalty = structure.penalty(strength * self.noise, start, self.usable, self.rarity)
+        penalty = self.penalty(structure, strength, start)
         tolerance = ROUGHLY if structure.several else ROUGHLY / 6
         fit = minimise(
             self.objective, penalty, start, tolerance=tolerance, warm=True, max_iterations=30

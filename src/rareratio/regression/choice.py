@@ -1,0 +1,91 @@
+"""From what the search chose on a sample to the exact fit on all rows."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from rareratio.base.types import Array
+from rareratio.features.curves import Curves
+from rareratio.features.groups import component_names
+from rareratio.features.intake import Data
+from rareratio.fitting.components import event_shares
+from rareratio.fitting.estimates import Estimates
+from rareratio.numerics.objective import Objective
+from rareratio.numerics.rows import Block
+from rareratio.numerics.scaling import Scaling
+from rareratio.numerics.solver import minimise
+from rareratio.regression.likelihood import Fit, loss_of, warn_about
+from rareratio.regression.record import Record
+from rareratio.regression.structures import Structure, Training
+
+#: A penalty lets a model have more coefficients than events, but not with fewer events than this.
+_FEW_EVENTS = 10
+#: Curved terms of a longer table are made anew in each pass, to save memory.
+_MOST_KEPT_CELLS = 30_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    """A structure, the strength of its penalty, and its rough fit to the `training` sample."""
+
+    training: Training
+    structure: Structure
+    strength: float
+    coef: Array
+
+    def record(self, data: Data, warnings: tuple[str, ...]) -> Record:
+        """The optimum on all rows, in every plain term and the curved ones that are in use."""
+        choice = self._without_idle_terms()
+        objective, fit = choice._fit(data, warnings)
+        curves, coef, loss = choice.training.curves, fit.solution.coef, loss_of(objective)
+        estimates = Estimates(
+            component_names(len(coef)),
+            curves.names(data.encoder.terms),
+            objective.scaling,
+            coef,
+            fit.penalty.free & ((coef != 0) | (fit.penalty.l1 == 0)),
+            event_shares(objective, coef, loss.model.attribution),
+            -fit.solution.value,
+        )
+        needed = min(int(choice.training.usable.sum()) + 1, _FEW_EVENTS)
+        return Record(
+            data.encoder,
+            data.outcome,
+            data.rows.totals,
+            loss,
+            fit.penalty,
+            estimates,
+            curves if curves.bent.any() else None,
+            facts={"chosen by cross-validation": self.structure.name},
+            warnings=tuple(warn_about(fit, data.rows, needed)),
+        ).by_share()
+
+    def _without_idle_terms(self) -> "Choice":
+        """Only the terms that the model will have, with those of one column side by side."""
+        training, scaling = self.training, self.training.objective.scaling
+        kept = np.flatnonzero(self.coef[:, 1:].any(axis=0) | ~training.curves.bent)
+        kept = kept[np.argsort(training.curves.sources[kept], kind="stable")]
+        objective = replace(
+            training.objective, scaling=Scaling(scaling.centre[kept], scaling.scale[kept])
+        )
+        fewer = Training(training.curves.take(kept), objective, training.usable[kept])
+        return replace(self, training=fewer, coef=self.coef[:, np.append(0, kept + 1)])
+
+    def _fit(self, data: Data, warnings: tuple[str, ...]) -> tuple[Objective, Fit]:
+        training, rows = self.training, data.rows
+        if training.curves.bent.any():
+            keep = len(rows) * len(training.usable) <= _MOST_KEPT_CELLS
+            rows = rows.map(partial(_curved, training.curves), keep=keep, same_totals=True)
+        objective = replace(training.objective, rows=rows)
+        # The same prior as in the sample, in the units of the caller's weights.
+        rare = int(rows.totals.count.argmin())
+        unit = rows.totals.weight[rare] / rows.totals.count[rare]
+        penalty = training.penalty(self.structure, self.strength, self.coef)
+        penalty = replace(penalty, l1=penalty.l1 * unit, l2=penalty.l2 * unit)
+        solution = minimise(objective, penalty, self.coef, tolerance=1e-6 * unit, warm=True)
+        return objective, Fit(solution, penalty, warnings=warnings)
+
+
+def _curved(curves: Curves, block: Block) -> Block:
+    return replace(block, x=curves(block.x))
