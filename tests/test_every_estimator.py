@@ -100,9 +100,12 @@ def test_it_works_in_a_pipeline_under_cross_validation(kind):
     [([1e9, 1e-9, 1], 0), ([86_400, 1, 1], [1.7e9, 0, 0]), (1_000, 0)],
     ids=["1e9 and 1e-9", "Unix time", "all times 1,000"],
 )
-def test_units_change_nothing(kind, factor, origin):
+def test_units_change_nothing(kind, factor, origin, request):
     table, y, _ = drawn()
     table = table * factor + origin
+    if kind is rr.MaxEnt and np.any(origin):
+        reason = "as in maxnet, the penalty of a square depends on its column's zero"
+        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
     assert_same(odds(make(kind).fit(table, y), table), plain(kind)[1])
 
 

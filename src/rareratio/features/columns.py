@@ -221,7 +221,7 @@ class Reader:
 def _numbers(grid: Grid, position: int, name: str, declared: str | None, wanted: str) -> Any:
     if declared != "text":
         return as_numbers(grid.values(position), name, wanted)
-    labels = grid.labels(position)  # each distinct cell is parsed once
+    labels = grid.labels(position)  # quicker than making a Python string of every cell
     return as_numbers(np.array(labels.levels, object), name, wanted)[labels.codes]
 
 

@@ -33,7 +33,8 @@ def redundant_terms(
         gram = Selection(np.append(True, among & ~constant)[None], scaling).weighted_gram
         if _is_regular(gram(rows.preview(max(500, 8 * len(positions))))):
             return reasons
-        found = _combinations(rows.sum(gram))
+        whole = rows.sum(gram)
+        found = {} if _is_regular(whole) else _combinations(whole)
     else:
         sketch = partial(_sketch, scaling)
         if not _duplicates(sketch(rows.preview(1_000))[:, positions]):

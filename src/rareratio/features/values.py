@@ -2,7 +2,7 @@
 
 import datetime as dt
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Number
 from typing import Any
@@ -138,11 +138,20 @@ def as_numbers(values: Any, name: str, wanted: str) -> Any:
             raise _wrong(name, wanted, values[~np.isnan(values)][0])
         return values
     if kind not in "Mm":
-        return np.array([_as_number(value, name, wanted) for value in values.tolist()], float)
+        return _objects_as_numbers(values.tolist(), name, wanted)
     if (kind == "M") != (wanted == "date") and not np.isnat(values).all():
         raise _wrong(name, wanted, str(values[~np.isnat(values)][0]))
     zero = np.datetime64(_EPOCH.date()) if kind == "M" else np.timedelta64(0, "D")
     return (values - zero) / np.timedelta64(1, "D")
+
+
+def _objects_as_numbers(items: list[Any], name: str, wanted: str) -> Any:
+    try:
+        distinct: Iterable[Any] = dict.fromkeys(items)
+    except TypeError:
+        distinct = items  # the cell that cannot be a key is named below
+    number = {value: _as_number(value, name, wanted) for value in distinct}
+    return np.fromiter(map(number.__getitem__, items), float, len(items))
 
 
 def _as_number(value: Any, name: str, wanted: str) -> float:
