@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs package-check clean
+.PHONY: demo test lint docs package-check lowest clean
 
 demo: .venv/runtime.installed
 	$(BIN)/rareratio demo --out demo
@@ -23,8 +23,14 @@ docs: .venv/docs.installed
 package-check:
 	PYTHON=$(PYTHON) bash .ci/check-package
 
+lowest: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-lowest
+	$(BIN)/uv pip install --quiet --python .venv-lowest --resolution lowest-direct -e '.[dask,test]'
+	OMP_NUM_THREADS=1 .venv-lowest/bin/pytest -q -n auto --dist loadfile
+
 clean:
-	rm -rf .venv demo dist site
+	rm -rf .venv .venv-lowest demo dist site
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -100,7 +100,7 @@ def test_sparse_input_gives_the_dense_fit(parameters):
 def test_a_sparse_table_too_large_to_be_dense():
     rng = np.random.default_rng(0)
     signal = (rng.random(100_000) < 0.05).astype(float)
-    x = sparse.random_array((100_000, 200_000), density=1e-5, rng=rng)
+    x = sparse.random_array((100_000, 40_000), density=5e-5, rng=rng)
     x = sparse.hstack([sparse.csr_array(signal[:, None]), x])
     y = rng.random(100_000) < special.expit(-3 + 3 * signal)
     model = rr.DetectableClassifier(alpha=0.02).fit(x, y)

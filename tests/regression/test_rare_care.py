@@ -138,3 +138,22 @@ def test_counts_are_the_same_as_repeated_rows(covariance):
     errors = model.fit(x, y, counts).coef_se_
     repeated = model.fit(x.repeat(counts, axis=0), y.repeat(counts))
     np.testing.assert_allclose(errors, repeated.coef_se_, rtol=1e-5)
+
+
+@pytest.mark.filterwarnings("error::rareratio.RareRatioWarning")
+@pytest.mark.parametrize("value", [1e4, 999_999, 1e9])
+def test_one_wild_value_is_not_separation(value):
+    x, y = one_cause()
+    row = np.flatnonzero(y)[0]
+    without = rr.DetectableClassifier().fit(np.delete(x, row, axis=0), np.delete(y, row))
+    x[row, 0] = value
+    np.testing.assert_allclose(rr.DetectableClassifier().fit(x, y).coef_, without.coef_, atol=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore::rareratio.RareRatioWarning")
+@pytest.mark.parametrize("groups", [1, 2])
+def test_weights_that_sum_to_one_do_not_strengthen_the_safeguards(groups):
+    x = np.random.default_rng(0).normal(size=(300, 2))
+    y = (x[:, 0] > 1) | ((x[:, 1] > 1) & (groups == 2))
+    plain, scaled = (rr.DetectableClassifier(groups).fit(x, y, w) for w in (None, 1 / 300))
+    np.testing.assert_allclose(scaled.coef_, plain.coef_, atol=1e-2)

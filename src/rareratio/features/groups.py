@@ -43,7 +43,7 @@ def resolve_groups(groups: Any, data: Data, n_clusters: int | None = None) -> Gr
     if isinstance(groups, str) and groups == "cluster":
         labels = _cluster_columns(data, n_clusters)
         names = np.array(encoder.names, dtype=object)
-        groups = {f"cluster {k + 1}": names[labels == k] for k in range(labels.max() + 1)}
+        groups = {f"cluster {k + 1}": names[labels == k] for k in range(max(labels.max(), 0) + 1)}
     if isinstance(groups, str | Sequence):
         raise InputError(
             f"groups must be a count, a mapping of names to columns, or 'cluster'; got {groups!r}."

@@ -10,7 +10,7 @@ from rareratio.base.types import Array, Mask
 from rareratio.fitting.starts import starts
 from rareratio.numerics.objective import Objective, scores
 from rareratio.numerics.penalties import Penalty
-from rareratio.numerics.rows import Block
+from rareratio.numerics.rows import Block, Rows
 from rareratio.numerics.solver import Solution, Status, minimise
 
 #: A ridge weight like a normal prior of standard deviation 10 on each standardised slope.
@@ -18,6 +18,11 @@ WEAK_RIDGE = 0.01
 _SEARCH_EVENTS, _SEARCH_OTHERS, _CLOSER_ROWS = 2_000, 10_000, 300_000
 
 Attribution = Callable[[Array], Array]
+
+
+def prior_unit(rows: Rows) -> float:
+    """What one row weighs against a safeguard. Weights below 1 on average cannot be repeats."""
+    return min(1.0, float(rows.totals.weight.sum()) / len(rows))
 
 
 def event_shares(objective: Objective, coef: Array, attribution: Attribution) -> Array:
@@ -73,7 +78,7 @@ def polish(
     fit = minimise(objective, penalty, start, max_iterations=60, warm=True)
     if fit.status is Status.CONVERGED and _twin(fit.coef, penalty.free) is None:
         return fit, penalty
-    guarded = penalty.with_ridge(WEAK_RIDGE)
+    guarded = penalty.with_ridge(WEAK_RIDGE * prior_unit(objective.rows))
     fit = minimise(objective, guarded, start, warm=True)
     while (trimmed := _without_surplus(objective, guarded, fit, attribution)) is not None:
         fit, guarded = trimmed
@@ -101,7 +106,7 @@ def _without_surplus(
     live = penalty.free[:, 0]
     shares = np.where(live, event_shares(objective, fit.coef, attribution), np.inf)
     surplus = _twin(fit.coef, penalty.free)
-    if surplus is None and shares.min() * objective.rows.totals.weight[1] < 0.05:
+    if surplus is None and shares.min() * objective.rows.totals.count[1] < 0.05:
         surplus = int(shares.argmin())
     if surplus is None or live.sum() == 1:
         return None
@@ -112,4 +117,5 @@ def _without_surplus(
         return None
     fewer = replace(penalty, free=free)
     refit = minimise(objective, fewer, coef, warm=True)
-    return (refit, fewer) if refit.penalised < fit.penalised + 1e-3 else None
+    slack = 1e-3 * prior_unit(objective.rows)
+    return (refit, fewer) if refit.penalised < fit.penalised + slack else None

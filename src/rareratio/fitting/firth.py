@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from rareratio.base.types import Array, Mask
+from rareratio.fitting.components import prior_unit
 from rareratio.fitting.covariance import expected_information, invert, row_information
 from rareratio.numerics.gram import Selection
 from rareratio.numerics.losses import Bernoulli
@@ -30,11 +31,11 @@ class _Adjusted:
     def log_likelihood(self, z: Array, block: Block, order: int) -> Derivatives:
         assert block.leverage is not None
         plain, half = self.loss.log_likelihood(z, block, order), block.leverage / 2
-        value, slope, bend = (np.where(half > 0, part, 0.0) * half for part in self._log_density(z))
+        value, slope, bend = self._log_density(z)
         return Derivatives(
-            plain.value + value,
-            None if plain.gradient is None else plain.gradient + slope[:, None],
-            None if plain.hessian is None else plain.hessian + bend[:, None, None],
+            plain.value + half * np.maximum(value, -1e300),
+            None if plain.gradient is None else plain.gradient + (half * slope)[:, None],
+            None if plain.hessian is None else plain.hessian + (half * bend)[:, None, None],
         )
 
     def _log_density(self, z: Array) -> list[Array]:
@@ -61,20 +62,24 @@ def reduce_bias(
     assert isinstance(loss, Bernoulli)
     estimated = penalty.free if estimated is None else estimated
     selection = Selection(estimated, objective.scaling)
+    unit = prior_unit(objective.rows)
     coef, before, status = start, np.inf, Status.ITERATION_LIMIT
     for _ in range(_MOST_ROUNDS):
         information = expected_information(objective, coef, estimated)
         raw = objective.scaling.to_raw(coef)
-        attach = partial(_with_leverage, loss, selection, raw, invert(information))
+        attach = partial(_with_leverage, loss, selection, raw, unit * invert(information))
         adjusted = Objective(
             objective.rows.map(attach, keep=True, same_totals=True),
             _Adjusted(loss),
             objective.scaling,
         )
-        fit = minimise(adjusted, penalty, coef, tolerance=min(1e-3, 1e-3 * before), warm=True)
+        fit = minimise(adjusted, penalty, coef, tolerance=1e-3 * unit * min(1.0, before), warm=True)
         move = (fit.coef - coef)[estimated]
-        coef, before = fit.coef, float(move @ information @ move)
-        if before < 1e-10:  # the squared length of the move, in standard errors
+        # Squared lengths in standard errors: of this move, and of the next if they keep falling.
+        length = float(move @ information @ move) / unit
+        coming = length * min(1.0, length / before) if before < np.inf else length
+        coef, before = fit.coef, length
+        if length < 1e-5 and coming < 1e-10:
             status = Status.CONVERGED
             break
     value = objective.value(coef)

@@ -36,7 +36,7 @@ def separating_terms(objective: Objective, fit: Solution) -> list[int]:
 
 
 def _suspects(objective: Objective, fit: Solution) -> Array:
-    """The coefficients' parts in directions without curvature, and a step that gained nothing."""
+    """The coefficients' parts in the directions without curvature, and all of them if unsettled."""
     totals, selected = objective.rows.totals, fit.expansion.selected[0]
     values, vectors = np.linalg.eigh(fit.hessian)
     flat = values < (1e-7 + 1e-5 / len(objective.rows)) * totals.weight.sum()
@@ -46,7 +46,7 @@ def _suspects(objective: Objective, fit: Solution) -> Array:
     directions = directions[::-1][:_MOST_DIRECTIONS]
     if fit.status is Status.CONVERGED:
         return directions
-    return np.vstack([directions, fit.coef, 100 * fit.step])
+    return np.vstack([directions, fit.coef])
 
 
 def _extremes(directions: Array, block: Block) -> tuple[list[Array], ...]:

@@ -61,9 +61,15 @@ class Selection:
 
     def gradients(self, x: Matrix, slopes: Array) -> Array:
         """For each row, the gradient in the coefficients of something with these (n, K) slopes."""
-        parts = [design * slopes[:, k, None] for k, design in enumerate(self._designs(x))]
-        dense = np.hstack([part.toarray() if sparse.issparse(part) else part for part in parts])
-        return self._standardise(dense, x)
+        _, centre, scale = self._by_coefficient
+        parts = []
+        for design, span, slope in zip(self._designs(x), self._spans, slopes.T, strict=True):
+            terms = design.toarray() if sparse.issparse(x) else design
+            terms = terms - (0.0 if self._far and not sparse.issparse(x) else centre[span])
+            terms *= slope[:, None]
+            terms /= scale[span]
+            parts.append(terms)
+        return parts[0] if len(parts) == 1 else np.hstack(parts)
 
     def _designs(self, x: Matrix) -> list[Matrix]:
         """Each score's selected terms, after a column of ones."""

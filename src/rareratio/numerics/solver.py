@@ -36,8 +36,8 @@ class Status(Enum):
 class Solution:
     """Where the solver stopped.
 
-    `value` is the loss at `coef`, and `penalised` adds the penalty. `expansion` is the last pass,
-    and `step` the Newton step from there, which `coef` includes if it was small enough to trust.
+    `value` is the loss at `coef`, and `penalised` adds the penalty. `expansion` is the last pass;
+    `coef` includes the Newton step from there if that was small enough to trust.
     """
 
     coef: Array
@@ -46,7 +46,6 @@ class Solution:
     status: Status
     iterations: int
     expansion: Expansion
-    step: Array
 
     @property
     def hessian(self) -> Array:
@@ -228,11 +227,11 @@ def _solution(
         move = step.move[here.selected]
         coef = coef + step.move
         value += float(move @ (here.gradient[here.selected] + here.hessian @ move / 2))
-    return Solution(coef, value, value + penalty(coef), status, iterations, here, step.move)
+    return Solution(coef, value, value + penalty(coef), status, iterations, here)
 
 
 def _without_hessian(objective: Objective, penalty: Penalty, start: Array) -> Solution:
     here, iterations = limited_memory(objective, penalty, start)
     status = Status.CONVERGED if iterations < MOST_ITERATIONS else Status.ITERATION_LIMIT
     penalised = here.value + penalty(here.coef)
-    return Solution(here.coef, here.value, penalised, status, iterations, here, 0 * here.coef)
+    return Solution(here.coef, here.value, penalised, status, iterations, here)

@@ -32,7 +32,10 @@ def working_set(here: Expansion, coef: Array, penalty: Penalty) -> Mask:
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """A Newton step, what it promises to gain, and whether the working set left any out."""
+    """A Newton step, what it promises to gain, and whether the working set left any out.
+
+    Its `size` is the largest move, which for a huge coefficient is relative to its value.
+    """
 
     move: Array
     gain: float
@@ -54,7 +57,8 @@ class Step:
             )
         shrinkage = np.abs(here.coef) - np.abs(here.coef + move)
         gain = float(np.vdot(penalty.l1, shrinkage) - np.vdot(slope, move))
-        return Step(move, gain, float(np.abs(move).max()), bool((moving == wanted).all()))
+        size = np.abs(move) / np.maximum(1.0, np.abs(here.coef) / _LONGEST_STEP)
+        return Step(move, gain, float(size.max()), bool((moving == wanted).all()))
 
 
 def line_search(
@@ -68,7 +72,7 @@ def line_search(
     """Backtrack until the loss falls enough. The first trial mostly holds, so is a full pass."""
     base = here.value + penalty(here.coef)
     longest = max(_LONGEST_STEP, float(np.abs(here.coef).max()))
-    length = min(1.0, longest / max(step.size, 1e-300))
+    length = min(1.0, longest / max(np.abs(step.move).max(), 1e-300))
     coef = here.coef + length * step.move
     there = objective.expand(coef, selected, share)
     value = there.value

@@ -13,7 +13,7 @@ from rareratio.base.types import TableLike
 from rareratio.features.encoder import Encoder
 from rareratio.features.groups import Groups, resolve_groups, without_redundant
 from rareratio.features.intake import Data
-from rareratio.fitting.components import best_start, event_shares
+from rareratio.fitting.components import best_start, event_shares, prior_unit
 from rareratio.fitting.estimates import Estimates
 from rareratio.fitting.path import PenaltyPath, follow, largest_pull
 from rareratio.fitting.shape import ShapeEstimate, choose_shape
@@ -213,7 +213,7 @@ class DetectableClassifier(BaseDetectable):
         too_wide = width + 1 >= len(objective.rows) or members.sum() >= MOST_NEWTON_COEFFICIENTS
         if self.alpha == 0 and too_wide:
             # The prior of this ridge gives a score a standard deviation of about 3.
-            penalty = penalty.with_ridge(max(1.0, width / 10))
+            penalty = penalty.with_ridge(max(1.0, width / 10) * prior_unit(objective.rows))
             notes.append(
                 f"{width:,} columns are too many for an unpenalised fit to {len(objective.rows):,} "
                 "rows, so this fit has a ridge penalty. Set alpha, or use DetectableClassifierCV."

@@ -10,7 +10,7 @@ from rareratio.base.checks import check_number, listing
 from rareratio.base.errors import warn
 from rareratio.base.types import Array
 from rareratio.fitting import covariance
-from rareratio.fitting.components import best_start, polish
+from rareratio.fitting.components import best_start, polish, prior_unit
 from rareratio.fitting.firth import reduce_bias
 from rareratio.fitting.separation import separating_terms
 from rareratio.fitting.starts import flat_start
@@ -74,7 +74,8 @@ def fit_one_score(
     """Maximum likelihood, or Firth's estimates if asked for or if the events are separable."""
     flat = flat_start(penalty.free[:, 1:], null_intercepts(objective, 1))
     if bias_reduction is True:
-        near = minimise(objective, penalty.with_ridge(1.0), flat, tolerance=0.1).coef
+        unit = prior_unit(objective.rows)
+        near = minimise(objective, penalty.with_ridge(unit), flat, tolerance=0.1 * unit).coef
         solution, information = reduce_bias(objective, penalty, near)
         return Fit(solution, penalty, information)
     fit = Fit(minimise(objective, penalty, flat if start is None else start), penalty)

@@ -10,7 +10,7 @@ from rareratio.base.checks import check_column, check_count, check_number
 from rareratio.base.display import Summary, Table
 from rareratio.base.errors import InputError
 from rareratio.base.types import Array, Matrix, TableLike
-from rareratio.fitting.components import WEAK_RIDGE
+from rareratio.fitting.components import WEAK_RIDGE, prior_unit
 from rareratio.fitting.estimates import normal_quantile
 from rareratio.fitting.firth import reduce_bias
 from rareratio.fitting.intervals import profile_end, resampled
@@ -79,17 +79,18 @@ def _tails(level: float) -> list[float]:
 
 def bootstrap(record: Record, block: Block, count: int, seed: int) -> Bootstrap:
     estimates, models = record.estimates, []
+    unit = prior_unit(MemoryRows(block))
 
     def refit(drawn: Block) -> Array:
         objective = Objective(MemoryRows(drawn), record.loss, estimates.scaling)
-        guarded = record.penalty.with_ridge(WEAK_RIDGE)
+        guarded = record.penalty.with_ridge(WEAK_RIDGE * unit)
         if record.shape is not None and record.shape.estimated:
             solution, model = record.shape.refit(objective, guarded, estimates.coef)
             models.append(model)
             return solution.coef
         models.append(record.loss.model)
         if len(estimates.coef) > 1 or estimates.covariance is None:
-            return minimise(objective, guarded, estimates.coef, tolerance=1e-3, warm=True).coef
+            return minimise(objective, guarded, estimates.coef, tolerance=1e-3 * unit, warm=True).coef
         mode = record.bias_reduced or "auto"
         fit = fit_one_score(objective, record.penalty, estimates.term_names, mode, estimates.coef)
         return fit.solution.coef
