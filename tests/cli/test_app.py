@@ -63,6 +63,12 @@ def test_names_cannot_steer_the_terminal(run, pumps):
     assert "\x1b" not in done.out + done.err
 
 
+def test_a_name_typed_under_an_ascii_locale_is_found(run, pumps):
+    pumps.rename({"failed": "故障"}).write_csv("pumps.csv")
+    typed = "故障".encode().decode("ascii", "surrogateescape")
+    assert "故障 = 1" in run("fit pumps.csv --groups 1 --folds 0 --event", typed).out
+
+
 def test_help_has_examples_and_loads_nothing_heavy():
     code = (
         "import sys; from rareratio.cli import main; main(['--help']); main(['fit', '--help']);"

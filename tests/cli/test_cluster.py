@@ -49,6 +49,16 @@ def test_data_beyond_the_memory_starts_a_local_cluster(run, parts):
     )
 
 
+def test_a_folder_s_name_is_the_same_column_on_a_cluster(run, pumps, scheduler):
+    for at, part in enumerate(pumps.iter_slices(500)):
+        Path(f"parts/year={2020 + at}").mkdir(parents=True)
+        part.write_parquet(f"parts/year={2020 + at}/rows.parquet")
+    command = f"{FIT} --groups 1 --columns heat year"
+    np.testing.assert_allclose(
+        slopes(run(command, "--scheduler", scheduler).json), slopes(run(command).json), 1e-4
+    )
+
+
 def test_the_search_runs_on_an_existing_cluster(run, parts, scheduler):
     result = run(f"{FIT} --columns heat line --scheduler", scheduler).json
     assert result["facts"]["events"] == parts["failed"].sum()

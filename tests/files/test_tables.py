@@ -165,6 +165,11 @@ def test_what_is_left_out_or_assumed_is_said(read, form):
         ("a;b\n45.000;x\n950;y\n", "could mean 45 or 45000"),
         ("a,b\n01/02/2024,x\n03/04/2024,y\n", "could mean 2024-02-01 or 2024-01-02"),
         (gzip.compress(CLEAN.encode())[:-20], "ended before"),
+        pytest.param(
+            CLEAN.encode() + b"1,x,,1,1,\n" * 9_000 + b"1,K\xf6ln,,1,1,\n",
+            "not valid utf-8",
+            id="mixed",
+        ),
         (b"PAR1 and no more", "Cannot read"),
         (b"PK\x03\x04 and no more", "damaged"),
         (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), "not a CSV"),
@@ -209,6 +214,8 @@ def test_the_first_decimal_and_the_first_accent_may_come_late(read, encoding):
         (["None", "Mild"], None),
         (["12345678901234567890123", "1"], None),
         (["9007199254740993", "1"], [9007199254740993, 1]),
+        (["9007199254740993", "NA"], [9007199254740993, None]),
+        (["2024-01-02 03:04:05.25"], [dt.datetime(2024, 1, 2, 3, 4, 5, 250_000)]),
         (["5%", "12.5%"], [0.05, 0.125]),
         (["$3", "-$4.50"], [3, -4.5]),
         (["2024-01-02T03:04:05+09:00"], [dt.datetime(2024, 1, 1, 18, 4, 5)]),
@@ -218,6 +225,19 @@ def test_the_first_decimal_and_the_first_accent_may_come_late(read, encoding):
 def test_a_column_gets_its_right_values(read, cells, expected):
     table = read("a,b\n" + "".join(f"{cell},1\n" for cell in cells))
     assert table["a"].to_list() == (expected or cells)
+
+
+def test_rows_with_gaps_after_an_empty_row_are_data_not_notes(read):
+    assert read("name,city\nAnn,Rome\n\nBob Lee,\nCy,\n")["name"].to_list() == [
+        "Ann",
+        "Bob Lee",
+        "Cy",
+    ]
+
+
+def test_long_quoted_text_does_not_hide_the_separator(read):
+    text = "word; and more " * 30
+    assert read("text,v\n" + f'"{text}.",1\n' * 9).row(0) == (f"{text}.", 1)
 
 
 def workbook(path, sheets, corner=(0, 0)):

@@ -95,7 +95,13 @@ def lazy_rows(file: TableFile, names: Iterable[str]) -> Any:
     own = {file.find(name): name for name in names}
     if own.keys() - set(frame.columns):  # pandas takes some columns for the index
         frame = frame.reset_index()
-    return frame[list(own)].rename(columns=own)
+    # Dask takes a folder like year=2024 for a category, where polars sees a number.
+    numbers = {
+        name: float
+        for name, dtype in frame.dtypes.items()
+        if name in own and dtype == "category" and file.layout.cells.schema[name].is_numeric()
+    }
+    return frame[list(own)].astype(numbers).rename(columns=own)
 
 
 def all_rows(file: TableFile, read: pl.DataFrame) -> Any:

@@ -8,7 +8,7 @@ import polars as pl
 
 from rareratio.base.errors import InputError
 from rareratio.base.threads import thread_map
-from rareratio.files.dates import ORDERS, read_dates
+from rareratio.files.dates import ORDERS, read_dates, read_iso_dates
 from rareratio.files.layout import Layout
 from rareratio.files.numbers import decimal_marks, read_numbers, split_units
 
@@ -19,6 +19,7 @@ _TRUTH = {"true": True, "yes": True, "false": False, "no": False}
 _MOST_CODES = 20  # distinct values; a column with more is not a set of codes like 1, 2, 3+
 _SAMPLED_CELLS = 20_000
 _THREADED_ROWS = 100_000
+_TRIED_VALUES = 200  # if none of these is a number or a date, the column is text
 _EXACT_INTEGERS = 2**53
 
 
@@ -44,11 +45,14 @@ class ColumnReader:
 
     def read(self, names: list[str], text: Collection[str]) -> pl.DataFrame:
         """The named columns. Those in `text` stay text."""
+        if not names:
+            return pl.DataFrame()
         chosen = pl.DataFrame([self.layout.cells.get_column(name) for name in names])
-        commas = self._marks == {","}
-        plain = (
-            chosen.select(pl.all().str.replace_many([",", "."], [".", "?"])) if commas else chosen
-        )
+        commas, plain = self._marks == {","}, chosen
+        if any(cell and cell != cell.strip() for cell in chosen.row(-1)):
+            plain = plain.select(pl.all().str.strip_chars())
+        if commas:
+            plain = plain.select(pl.all().str.replace_many([",", "."], [".", "?"]))
         pairs = list(zip(chosen, plain.cast(pl.Float64, strict=False), strict=True))
 
         def read_column(pair: tuple[pl.Series, pl.Series]) -> pl.Series:
@@ -56,7 +60,7 @@ class ColumnReader:
             if cells.name in text:
                 return tidy_text(cells)
             is_plain = commas or self._plain_points(cells.name)
-            if is_plain and numbers.null_count() == cells.null_count():
+            if is_plain and _only_gaps_failed(cells, numbers):
                 return _narrowest(numbers, cells)
             return self._read_messy(cells)
 
@@ -111,6 +115,9 @@ class ColumnReader:
         return dates.dt.date() if dates is not None and whole_days else dates
 
     def _numbers(self, cells: pl.Series, values: pl.Series) -> pl.Series | None:
+        first = split_units(values.head(_TRIED_VALUES))[0]
+        if not any(read_numbers(first, mark).count() for mark in ".,"):
+            return None
         bare, units = split_units(values)
         unit = units.drop_nulls().mode().sort().first()
         if unit and 2 * (units == unit).sum() > len(values):
@@ -130,7 +137,9 @@ class ColumnReader:
         return numbers / 100 if unit == "%" else numbers
 
     def _dates(self, cells: pl.Series, values: pl.Series) -> pl.Series | None:
-        if not values.head(100).str.contains(r"\d\D+\w+\D+\d|^\p{L}{3,9}\.? \d+,? \d").any():
+        if (standard := read_iso_dates(values)) is not None:
+            return standard
+        if not any(read_dates(values.head(_TRIED_VALUES), order).count() for order in ORDERS):
             return None
         readings = {order: read_dates(values, order) for order in ORDERS}
         if not self._fits(cells, values, readings, "dates"):
@@ -189,16 +198,27 @@ class ColumnReader:
         )
 
 
+def _only_gaps_failed(cells: pl.Series, numbers: pl.Series) -> bool:
+    """Whether every cell that did not convert to a number marks a missing one."""
+    if numbers.null_count() == cells.null_count():
+        return True
+    if not numbers.count():
+        return False
+    failed = tidy_text(cells.filter(numbers.is_null()).unique())
+    return bool(failed.str.contains(_NO_VALUE).all())
+
+
 def _narrowest(numbers: pl.Series, cells: pl.Series) -> pl.Series:
     """Whole numbers become integers, unless that would change them: 007 is an identifier."""
     numbers = numbers.fill_nan(None) if numbers.is_nan().any() else numbers
     if not numbers.count() or not all(_is_whole(part) for part in (numbers.head(100), numbers)):
         return numbers
-    if cells.str.contains(r"^0\d").any():
+    if cells.str.contains(r"^\s*0\d").any():
         return tidy_text(cells)
     if (numbers.abs() < _EXACT_INTEGERS).all():
         return numbers.cast(pl.Int64)
-    if not cells.str.contains(r"^-?\d+$").all():
+    cells = cells.str.strip_chars()
+    if not cells.filter(numbers.is_not_null()).str.contains(r"^-?\d+$").all():
         return numbers
     exact = cells.cast(pl.Int64, strict=False)
     return exact if exact.count() == numbers.count() else tidy_text(cells)

@@ -19,6 +19,17 @@ _SHAPES = {
 ORDERS = {"dmy": "%d %m", "mdy": "%m %d"}
 
 
+def read_iso_dates(text: pl.Series) -> pl.Series | None:
+    """The moments, if all are written as programs write them. That is much faster to read."""
+    form = {10: "%F", 19: "%F{}%T"}.get(len(text[0]), "%F{}%T%.f").format(
+        "T" if "T" in text[0] else " "
+    )
+    if not text.str.contains(r"^\d{4}-").all():
+        return None
+    moments = text.str.to_datetime(form, time_unit="us", strict=False)
+    return None if moments.has_nulls() else moments
+
+
 def read_dates(text: pl.Series, order: str) -> pl.Series:
     """The moments under one order of day and month; null where a cell is no date.
 

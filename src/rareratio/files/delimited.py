@@ -1,11 +1,13 @@
 """CSV and its relatives: bytes to a grid of text."""
 
+import codecs
 import csv
 import io
 import itertools
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 import chardet
 import clevercsv
@@ -24,7 +26,37 @@ _SNIFFED_CHARACTERS = 200
 
 def read_delimited(data: bytes, encoding: str | None) -> Grid:
     """Split the bytes of a text file into cells."""
-    data, notes = _as_utf8(data, encoding)
+    name = encoding or _detect_encoding(data)
+    remedy = "If it is a text table, name its encoding with --encoding (encoding= in Python)."
+    if name is None:
+        raise InputError(f"It is not a CSV, Excel or Parquet file. {remedy}")
+    try:
+        grid = _read_utf8(data if name in ("ascii", "utf-8") else _recoded(data, name))
+    except UnicodeError:
+        raise InputError(f"Some of it is not valid {name} text. {remedy}") from None
+    if encoding or name.lower().startswith(("ascii", "utf")):
+        return grid
+    return replace(grid, notes=(f"It was read as {name}. If names look wrong, set the encoding.",))
+
+
+def _detect_encoding(data: bytes) -> str | None:
+    # ASCII says nothing about an encoding, and the first accent may come late.
+    starts = (at for at in range(0, len(data), _BLOCK) if not data[at : at + _BLOCK].isascii())
+    start = next(starts, 0)
+    return chardet.detect(data[start : start + 16 * _BLOCK], include_encodings=_ENCODINGS)[
+        "encoding"
+    ]
+
+
+def _recoded(data: bytes, encoding: str) -> bytes:
+    try:
+        return data.decode(encoding).encode()
+    except LookupError:
+        raise InputError(f"There is no encoding {encoding!r}. Try cp1252 or cp932.") from None
+
+
+def _read_utf8(data: bytes) -> Grid:
+    data = data.removeprefix(codecs.BOM_UTF8)
     if data.count(b"\r", 0, 100 * _BLOCK) > data.count(b"\r\n", 0, 100 * _BLOCK):
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     if declared := _SEPARATOR_LINE.match(data):
@@ -33,30 +65,7 @@ def read_delimited(data: bytes, encoding: str | None) -> Grid:
     width = max(map(len, itertools.islice(_records(data, separator), _HEAD_LINES)), default=0)
     check_width(width)
     cells = _split(data, separator, width)
-    return Grid(cells, separator, _line_lengths(data, separator, cells), notes)
-
-
-def _as_utf8(data: bytes, encoding: str | None) -> tuple[bytes, tuple[str, ...]]:
-    # ASCII says nothing about an encoding, and the first accent may come late.
-    starts = (at for at in range(0, len(data), _BLOCK) if not data[at : at + _BLOCK].isascii())
-    start = next(starts, 0)
-    sample = data[start : start + 16 * _BLOCK]
-    name = encoding or chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"]
-    remedy = "If it is a text table, name its encoding with --encoding (encoding= in Python)."
-    if name is None:
-        raise InputError(f"It is not a CSV, Excel or Parquet file. {remedy}")
-    try:
-        text = data.decode(name)
-    except LookupError:
-        raise InputError(f"There is no encoding {name!r}. Try utf-8, cp1252 or cp932.") from None
-    except UnicodeError as error:
-        line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
-        raise InputError(f"Line {line:,} is not valid {name} text. {remedy}") from None
-    if name in ("ascii", "utf-8") and not text.startswith("\ufeff"):
-        return data, ()
-    guessed = encoding is None and not name.lower().startswith("utf")
-    notes = (f"It was read as {name}. If names look wrong, set the encoding.",) if guessed else ()
-    return text.removeprefix("\ufeff").encode(errors="replace"), notes
+    return Grid(cells, separator, _line_lengths(data, separator, cells))
 
 
 def _lines(data: bytes) -> io.TextIOWrapper:
@@ -64,8 +73,9 @@ def _lines(data: bytes) -> io.TextIOWrapper:
 
 
 def _sniff_separator(data: bytes) -> str:
-    head = itertools.islice(_lines(data), _HEAD_LINES)
-    sample = "\n".join(line[:_SNIFFED_CHARACTERS].rstrip("\r\n") for line in head)
+    # Lines are cut short to save time, and that must not cut a quoted cell in two.
+    head = re.sub(r'"[^"]*"', '"x"', "".join(itertools.islice(_lines(data), _HEAD_LINES)))
+    sample = "\n".join(line[:_SNIFFED_CHARACTERS] for line in head.splitlines())
     dialect = clevercsv.Sniffer().sniff(sample.replace("\0", ""), _SEPARATORS)
     return (dialect and dialect.delimiter) or ","
 
@@ -102,8 +112,14 @@ def _line_lengths(data: bytes, separator: str, cells: pl.DataFrame) -> pl.Series
     """A short line is padded without a word, so count cells if the last column has gaps."""
     if not cells.width or not cells[:, -1].has_nulls():
         return None
-    filled = cells.select(pl.any_horizontal(pl.all().is_not_null()).sum()).item()
-    if b'"' not in data and data.count(separator.encode()) == filled * (cells.width - 1):
+    expected = cells.select(pl.any_horizontal(pl.all().is_not_null()).sum()).item() * (
+        cells.width - 1
+    )
+    if b'"' in data:
+        expected += sum(
+            cells.select(pl.all().str.count_matches(separator, literal=True).sum()).row(0)
+        )
+    if data.count(separator.encode()) == expected:
         return None
     lengths = pl.Series([len(record) for record in _records(data, separator)])
     return lengths if len(lengths) == cells.height else None

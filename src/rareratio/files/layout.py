@@ -15,7 +15,8 @@ ROW_LABELS = "row"
 
 _HEAD_ROWS = 50
 _NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*(e[-+]?\d+)?", re.IGNORECASE)
-_TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|合計|総計):?", re.IGNORECASE)
+_NOTE = re.compile(r"^[*#†※]|\D:|\S+ \S+ \S+ \S")
+_TOTAL = re.compile(r"((grand )?totals?|sum|mean|average|summe|gesamt|合計|総計):?", re.IGNORECASE)
 # What pandas and readr call the row labels of a file that they have read and saved again.
 _LABEL_COLUMN = re.compile(r"Unnamed: 0(\.\d+)?|\.\.\.1|__index_level_\d+__")
 
@@ -113,7 +114,7 @@ def _data_end(cells: pl.DataFrame, rows: pl.Series) -> int:
 
     end = cells.height
     for at in range(end - 1, max(end - _HEAD_ROWS, 1), -1):
-        if cells.width < 2 or len(values(at)) > 1 or _NUMBER.fullmatch(values(at)[0][1]):
+        if cells.width < 2 or len(values(at)) > 1 or not _NOTE.search(values(at)[0][1]):
             break
         if rows[at] > rows[at - 1] + 1:
             end = at

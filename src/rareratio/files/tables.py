@@ -185,7 +185,9 @@ class TableFile:
 
 
 def _fold(name: str) -> str:
-    return tidy_name(name).casefold()
+    # Under an ASCII locale, Python leaves the command line's UTF-8 undecoded.
+    decoded = name.encode(errors="surrogateescape").decode(errors="replace")
+    return tidy_name(decoded).casefold()
 
 
 def open_table(
@@ -225,11 +227,13 @@ def naming(path: Path) -> Iterator[None]:
 def _unpacked(data: bytes) -> bytes:
     if not data.startswith(_GZIP):
         return data
-    unpacked = io.BytesIO()
-    with gzip.open(io.BytesIO(data)) as file:
-        while block := file.read(2**24):
+    packed, unpacked = io.BytesIO(data), io.BytesIO()
+    with gzip.open(packed) as file:
+        while block := file.read(2**26):
             unpacked.write(block)
-            grid.check_unpacked_size(unpacked.tell())
+            # A file that is heading well past the limit is refused without unpacking it all.
+            heading_for = unpacked.tell() * len(data) // packed.tell()
+            grid.check_unpacked_size(max(unpacked.tell(), heading_for * 3 // 4))
     return unpacked.getvalue()
 
 

@@ -9,7 +9,7 @@ import polars as pl
 from sklearn.metrics import average_precision_score, log_loss, roc_auc_score
 
 from rareratio.base.display import Summary, Table
-from rareratio.base.types import Array
+from rareratio.base.types import Array, Indices
 from rareratio.report import plots
 from rareratio.report.drivers import Driver, drivers, leading_words
 from rareratio.report.held_out import HeldOut, share_caught
@@ -18,7 +18,7 @@ from rareratio.report.plots.canvas import INK, colour
 
 OURS, LOGISTIC, CONSTANT = "this model", "plain logistic regression", "the event rate alone"
 
-_SAMPLED_ROWS = 20_000
+_SAMPLED_ROWS, _PROFILED_ROWS = 20_000, 100_000
 _TERMS_SHOWN, _COLUMNS_SHOWN, _COMPONENTS_SHOWN = 8, 6, 8
 _FEW_EVENTS = 50
 
@@ -212,10 +212,17 @@ class EventReport:
             name: colour(k) for k, name in enumerate(names if len(names) > 1 else ["predicted"])
         }
 
+    def _profiled_rows(self) -> tuple[Indices, Array]:
+        """A bounded number of events and of other rows, weighted to stand for them all."""
+        event, rng = self.labels == self.model.event_, np.random.default_rng(0)
+        chance = np.minimum(1, _PROFILED_ROWS / np.where(event, event.sum(), (~event).sum()))
+        rows = np.flatnonzero(rng.random(len(event)) < chance)
+        return rows, self.weight[rows] / chance[rows]
+
     def _profiles(self) -> Section | None:
-        profile = partial(
-            plots.risk_profile, self.model, self.table, self.labels, sample_weight=self.weight
-        )
+        rows, weight = self._profiled_rows()
+        table, labels = self.table[rows], self.labels[rows]
+        profile = partial(plots.risk_profile, self.model, table, labels, sample_weight=weight)
         charts = [
             Chart(f"The event rate along {column}", partial(profile, column), small=True)
             for column in self._strongest[:_COLUMNS_SHOWN]

@@ -16,8 +16,6 @@ from rareratio.report.plots.shift import SAMPLE_COLOURS
 
 _LEVEL = 0.05
 _CONTOUR_ROWS = 2_000
-#: Among this many rows or more, one row that holds this share of the weight is a worry.
-_MANY_ROWS, _HEAVY_ROW = 200, 0.05
 _BALANCE_ROWS, _COLUMNS_SHOWN = 15, 6
 
 
@@ -71,16 +69,6 @@ class ShiftReport:
         by_distance = balance["column"][np.argsort(-balance["distance_before"], kind="stable")]
         names = [*(name for pair in pairs for name in pair if name), *by_distance.tolist()]
         return list(dict.fromkeys(names))
-
-    def cautions(self) -> list[str]:
-        """Reasons for distrust beyond the comparison's own warnings."""
-        n_rows, largest = (self.summary.facts[name] for name in ("source rows", "largest weight"))
-        if n_rows < _MANY_ROWS or largest / n_rows < _HEAVY_ROW:
-            return []
-        return [
-            f"One row holds {percent(largest / n_rows)} of all the weight, so weighted results "
-            "lean on it. --clip limits that, at some cost in balance."
-        ]
 
     def page(self) -> Page:
         """The whole report."""

@@ -67,7 +67,6 @@ def run(
         means = {"outcomes": report.means_table} if outcomes else {}
         summary = replace(report.summary, tables=report.summary.tables | means)
         page = report.page()
-        log.caution(*summary.warnings, *report.cautions())
     writers = {"weights.csv": lambda path: write_table(path, _weighted(files[0], weights, log))}
     Results(comparison.estimator, _shortened(summary), summary, page, writers).deliver(
         folder, log, output.json
