@@ -93,7 +93,8 @@ def main() -> None:
     options = parser.parse_args()
     methods = METHODS if "all" in options.methods else {k: METHODS[k] for k in options.methods}
     if options.ablate:
-        methods |= {f"no {member}": partial(without, member) for member in MEMBERS}
+        optional = [member for member in MEMBERS if member != "splines"]  # the others build on it
+        methods |= {f"no {member}": partial(without, member) for member in optional}
     warnings.simplefilter("ignore", rr.RareRatioWarning)
     for size in options.sizes:
         for scenarios in (SCENARIOS, REAL_SCENARIOS):

@@ -162,6 +162,13 @@ def test_held_out_ratios_come_in_row_order(rng, monkeypatch, most_rows):
     assert_array_equal(again.predict(pair["source"]), model.predict(pair["source"]))
 
 
+def test_held_out_ratios_of_a_table_of_several_blocks(rng):
+    target, source = rng.normal(0.5, 1, (30_000, 1)), rng.normal(0, 1, (40_000, 1))
+    held_out = rr.DensityRatio().fit_held_out(target=target, source=source)
+    for logs, rows in zip(held_out, (target, source), strict=True):
+        assert np.abs(logs - (rows[:, 0] / 2 - 0.125)).mean() < 0.02
+
+
 @pytest.mark.filterwarnings("ignore::rareratio.RareRatioWarning")
 def test_the_earnings_of_the_experiment_are_recovered():
     target, source = shared.table("earnings_target"), shared.table("earnings_source")

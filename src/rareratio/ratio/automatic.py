@@ -149,7 +149,7 @@ def _numbered(rows: Rows) -> Rows:
     """The rows with their positions as `cluster`, by which a sample can be traced back."""
     keys, lengths = zip(*rows.sum(lambda block: [(block.key, len(block))]), strict=True)
     starts = dict(zip(keys, np.cumsum(lengths) - lengths, strict=True))
-    return rows.map(partial(_number, starts))
+    return rows.map(partial(_number, starts), keep=True)
 
 
 def _number(starts: dict[tuple[int, ...], int], block: Block) -> Block:

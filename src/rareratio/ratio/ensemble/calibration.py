@@ -28,6 +28,8 @@ _CELLS = np.array(
 _BINS, _KNOTS, _STEPS = 40, 160, 9
 #: Scores beyond this say no more than that one sample is absent there.
 _FARTHEST = 20.0
+#: A part of a source row joins the top bin. If it had none, nothing would hold the ratio down.
+_UNSEEN_SOURCE = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +80,7 @@ def _binned(score: Array, sample: Block) -> tuple[Array, Array, Array]:
     total = np.bincount(bins, weights)
     used = total > 0
     mean = np.bincount(bins, weights * score)[used] / total[used]
+    total[-1] += _UNSEEN_SOURCE
     return mean, np.bincount(bins, weights * sample.event)[used], total[used]
 
 

@@ -44,11 +44,12 @@ def fit_ensemble(
 
 
 def _add_densities(roster: Roster, splines: RidgeFit, tuning: Block) -> None:
-    """Densities are not calibrated: where they fit, that would only add noise."""
+    """Densities are wild where they do not fit, and calibration only adds noise where they do."""
     if not roster.sees_a_shift:
         return
     relevance = splines.basis.relevance(tuning, splines.coef[1:])
-    if fitted := fit_densities(roster.sample, splines.basis.standard, relevance):
+    fitted = fit_densities(roster.sample, splines.basis.standard, relevance)
+    if fitted and not roster.falls_behind(fitted[1]):
         roster.add("densities", *fitted, Calibration.of_bounds(fitted[1], -UNBOUNDED, UNBOUNDED))
 
 

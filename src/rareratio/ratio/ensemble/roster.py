@@ -75,6 +75,10 @@ class Roster:
     def sees_a_shift(self) -> bool:
         return self._null_loss - self.least_loss > _CLEAR_GAIN
 
+    def falls_behind(self, held_out: Array) -> bool:
+        """Whether these log ratios are clearly worse than those of the best member so far."""
+        return self._total_loss(held_out) - self.least_loss > _CLEAR_GAIN
+
     @property
     def bounds(self) -> tuple[float, float]:
         """The floor and the ceiling of the best member's log ratio, widened a little."""
