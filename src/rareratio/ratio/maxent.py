@@ -117,6 +117,7 @@ class MaxEnt(BasePresence):
         fit = fit_lasso(ramps, replace(shifted, weight=weight), multiplier * l1)
         if not fit.converged:
             self.warnings_ += (warn("The fit did not converge; raise regularization."),)
+        self._warn_of_light_weights()
         self.ramps_, self.ramp_coef_ = ramps.take(fit.active), fit.coef
         survey = Survey.of(MemoryRows(block), self._log_ratio)
         self.ramp_coef_[0] -= survey.log_mean

@@ -178,6 +178,7 @@ class PointProcess(BasePresence):
         self.log_events_ = float(np.log(self.totals_.weight[1]))
         self.facts_ = {"basis": kind, **fit.facts}
         self.warnings_ += tuple(map(warn, fit.warnings))
+        self._warn_of_light_weights()
 
     def _problem(self, samples: Samples, *, tuned: bool) -> tuple[Problem, str]:
         kind = check_choice("basis", self.basis, ("auto", *BASES))

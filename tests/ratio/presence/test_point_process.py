@@ -267,10 +267,11 @@ def test_bad_arguments_are_named(samples, settings, arguments, message):
         rr.PointProcess(**settings).fit(*rr.stack(**samples), **arguments)
 
 
-def test_two_draws_of_one_law_give_a_ratio_near_one(rng):
-    events, background = rng.normal(size=(2, 1_000, 5))
+@pytest.mark.parametrize("sizes", [(1_000, 1_000), (100, 100), (2_000, 200)], ids=str)
+def test_two_draws_of_one_law_give_a_ratio_near_one(rng, sizes):
+    events, background = (rng.normal(size=(size, 5)) for size in sizes)
     ratio = rr.PointProcess().fit_samples(target=events, source=background).predict(background)
-    assert np.abs(ratio - 1).mean() < 0.08
+    assert np.abs(ratio - 1).mean() < 1.5 / np.sqrt(min(sizes))  # about the noise in one slope
 
 
 @pytest.mark.parametrize("alpha", [0, "auto"])
@@ -290,3 +291,9 @@ def test_a_table_too_long_to_sample_whole_is_fitted_on_every_row(rng):
     events, background = rng.normal(0.5, 1, (500, 2)), rng.normal(size=(40_000, 2))
     model = rr.PointProcess(alpha=0).fit_samples(target=events, source=background)
     assert_allclose(model.predict(background) @ background / 40_000, events.mean(axis=0))
+
+
+def test_a_background_of_few_distinct_rows_loses_no_information():
+    events, background = (np.repeat([[0.0], [1.0]], n, axis=0) for n in ([400, 600], [50, 50]))
+    model = rr.PointProcess().fit_samples(target=events, source=background)
+    assert_allclose(model.predict([[0.0], [1.0]]), [0.8, 1.2], atol=0.02)

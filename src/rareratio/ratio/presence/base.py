@@ -15,10 +15,11 @@ from rareratio.base.checks import (
     check_weights,
 )
 from rareratio.base.display import Table
-from rareratio.base.errors import InputError
+from rareratio.base.errors import InputError, warn
 from rareratio.base.types import Array, Indices, TableLike
 from rareratio.ratio.base import BaseRatio
 
+_LIGHT = 0.1
 _CURVE_POINTS = 101
 _MOST_PERMUTED_ROWS = 5_000
 
@@ -41,6 +42,16 @@ class BasePresence(BaseRatio):
     """A subclass sets `niche_` in `_fit`, and its `_log_ratio` averages 1 over the background."""
 
     niche_: Niche
+
+    def _warn_of_light_weights(self) -> None:
+        """Weights that were scaled to sum to 1 would let a penalty flatten the model."""
+        count, weight = self.totals_.count[1], self.totals_.weight[1]
+        if weight < _LIGHT * count:
+            message = (
+                f"Weights count as repeats, and the {count:,} events weigh only {weight:.3g} in "
+                "all, so the fit is as vague as so few would make it. Scale them to average 1."
+            )
+            self.warnings_ += (warn(message),)
 
     def _predict(self, X: TableLike, function: Callable[[Array], Array]) -> Array:
         """A function of the method's own log ratio, whatever `normalize` is, block by block."""

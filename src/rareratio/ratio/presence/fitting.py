@@ -22,7 +22,7 @@ from rareratio.numerics.scaling import Scaling
 from rareratio.numerics.solver import MOST_NEWTON_COEFFICIENTS, Solution, Status, minimise
 from rareratio.ratio.presence import tuning
 from rareratio.ratio.presence.intensity import Intensity, named_terms
-from rareratio.ratio.presence.sampling import thinned
+from rareratio.ratio.presence.sampling import fingerprints, thinned
 from rareratio.ratio.presence.survey import Survey
 from rareratio.theory.limit import Limit
 from rareratio.theory.logscale import ln_q_exp
@@ -33,7 +33,7 @@ _ESCAPE = 5.0
 _HEADROOM = 1.0
 _STARTS, _SEARCH_SATURATION = 8, 20.0
 _TUNING_EVENTS, _TUNING_OTHERS = 2_500, 3_000
-#: With so many sampled rows for each event, a tuned curved fit gains nothing from more background.
+#: With so many sampled rows for each event, a tuned fit gains little from more background.
 _AMPLE = 10
 
 
@@ -91,21 +91,30 @@ class Problem:
         return best_start(objective, penalty, flat, _STARTS, self.seed)
 
     @cached_property
+    def _n_others(self) -> float:
+        """How many draws the background is worth. If it holds every event's row, it is exact."""
+        hashes, event = fingerprints(self.sample.x), self.sample.event
+        unseen = np.mean(~np.isin(hashes[event], hashes[~event]))
+        return float(np.count_nonzero(~event) / max(unseen, 1e-9))
+
+    @cached_property
     def _tuning_rows(self) -> Block:
-        """Few rows, whose weights claim no more events than they hold."""
-        few = thinned(self.sample, _TUNING_EVENTS, _TUNING_OTHERS)
-        if len(few.event_rows) == len(self.sample.event_rows):
-            return few
-        return replace(few, weight=few.weights * _TUNING_EVENTS / self.rows.totals.count[1])
+        """Few rows, whose weights claim no more information than they hold."""
+        few, totals = thinned(self.sample, _TUNING_EVENTS, _TUNING_OTHERS), self.rows.totals
+        share = min(1.0, self._n_others / totals.weight[1])
+        if len(few.event_rows) < len(self.sample.event_rows):
+            share = min(share, _TUNING_EVENTS / totals.count[1])
+        return replace(few, weight=few.weights * share)
 
     def tuned(self) -> Fit:
         """Ridge weights from the marginal likelihood, under the logistic form of the loss."""
-        few, saturation = self._tuning_rows, tuning.saturation(self.rows.totals.weight[1])
-        on_few = self._objective(MemoryRows(few), saturation)
+        saturation = tuning.saturation(self.rows.totals.weight[1], self._n_others)
+        on_few = self._objective(MemoryRows(self._tuning_rows), saturation)
         prior = tuning.Prior.first(self.basis, self.members)
         start = self._start(on_few, prior.penalty)
         penalty, near = tuning.tune(prior, on_few, self.terms, start)
-        ample = len(self.sample) > _AMPLE * len(self.sample.event_rows) and not self._is_linear
+        cheap = self._is_linear and len(self.members) == 1
+        ample = len(self.sample) > _AMPLE * len(self.sample.event_rows) and not cheap
         objective = self._objective(
             MemoryRows(self.sample) if ample else self._all_rows, saturation
         )
@@ -151,7 +160,7 @@ class Problem:
         return replace(fit, facts=fit.facts | {"penalty": "a weak ridge"}, warnings=(message,))
 
     def _instead(self, problem: str) -> Fit:
-        return replace(self.tuned(), warnings=(f"{problem}. This is the fit of alpha='auto'.",))
+        return replace(self.tuned(), warnings=(f"{problem}. This fit has a tuned ridge instead.",))
 
     def _overstepped(self) -> list[str]:
         """The columns in which events lie furthest beyond the background's range."""

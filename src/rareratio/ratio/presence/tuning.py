@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
+from scipy import special
 
 from rareratio.base.types import Array, Indices, Mask
 from rareratio.features.bases import Basis
@@ -21,7 +22,7 @@ from rareratio.fitting.covariance import invert
 from rareratio.numerics.objective import Expansion, Objective
 from rareratio.numerics.penalties import Penalty
 from rareratio.numerics.rows import Block
-from rareratio.numerics.solver import MOST_NEWTON_COEFFICIENTS, minimise
+from rareratio.numerics.solver import MOST_NEWTON_COEFFICIENTS, Solution, minimise
 
 #: The variance that all terms of a kind add to a score, before the data are seen.
 _VARIANCES = {"linear": 1.5, "square": 0.5, "pair": 0.4, "smooth": 0.3, "rough": 0.3, "kernel": 0.8}
@@ -30,6 +31,7 @@ _OVERALL, _BY_KIND, _BY_COLUMN, _BY_BLOCK = 1.0, 1.5, 1.5, 1.0
 _ROUNDS, _UPDATES, _LONGEST_UPDATE = 2, 3, 2.0
 #: In a kernel's distances, an indicator counts for this share of a numeric column.
 _INDICATOR_RELEVANCE = 0.125
+_LEAST_BELIEF = 1e-3
 _MOST_PAIRED_COLUMNS = 16
 
 
@@ -54,9 +56,12 @@ def _with_unscreened_pairs(basis: Basis, sample: Block, terms: Sequence[Term]) -
     return replace(basis, blocks=(*others, *(Product.fit(z, weights, *pair) for pair in pairs)))
 
 
-def saturation(events: float) -> float:
-    """The level of the logistic loss. Few events need efficiency; many can afford robustness."""
-    return float(np.clip(400 / events, 1, 8))
+def saturation(events: float, others: float) -> float:
+    """The level of the logistic loss. Few events need efficiency; many can afford robustness.
+
+    Beyond the ratio of the two counts, it would take the background's noise for signal.
+    """
+    return float(np.clip(min(400, others) / events, 1, 8))
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +95,20 @@ def tune(
         for _ in range(_UPDATES if fit.hessian.size else 0):
             prior = _updated(prior, fit.expansion, centre, spread)
         fit = minimise(objective, prior.penalty, fit, tolerance=0.3)
+    if len(start) == 1:
+        # However small the variances get, they fit some noise. So weigh the flat start too.
+        gap = np.log(prior.variance) - centre
+        log_odds = objective.value(start) + _log_evidence(fit, prior.penalty)
+        belief = special.expit(log_odds - gap @ np.linalg.solve(spread, gap) / 2)
+        prior = replace(prior, variance=prior.variance * max(belief, _LEAST_BELIEF))
     return prior.penalty, fit.coef
+
+
+def _log_evidence(fit: Solution, penalty: Penalty) -> float:
+    """Laplace's approximation to the likelihood of one score, with its slopes integrated out."""
+    ridge = penalty.l2[fit.expansion.selected]
+    volume = np.linalg.slogdet(fit.hessian + np.diag(ridge))[1] - np.log(ridge[1:]).sum()
+    return float(-fit.penalised - (volume - np.log(abs(fit.hessian[0, 0]) + 1e-300)) / 2)
 
 
 def _spread(basis: Basis, terms: Sequence[Term]) -> Array:
