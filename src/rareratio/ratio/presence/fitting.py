@@ -94,7 +94,7 @@ class Problem:
     def _n_others(self) -> float:
         """How many draws the background is worth. If it holds every event's row, it is exact."""
         hashes, event = fingerprints(self.sample.x), self.sample.event
-        unseen = np.mean(~np.isin(hashes[event], hashes[~event]))
+        unseen = float(np.mean(~np.isin(hashes[event], hashes[~event])))
         return float(np.count_nonzero(~event) / max(unseen, 1e-9))
 
     @cached_property
