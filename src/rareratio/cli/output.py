@@ -26,7 +26,7 @@ def for_terminal(message: str) -> str:
     """A library message on one line, with options in place of Python's arguments."""
     message = re.sub(r" \(\w+= in Python\)", "", message)
     message = re.sub(r"\b(categorical|groups|prevalence|link)=(?=[\s.,)])", r"--\1", message)
-    message = message.replace("trim() or flatten()", "--clip")
+    message = message.replace("trimming or flattening the weights", "--clip")
     return printable(" ".join(message.splitlines()))
 
 
