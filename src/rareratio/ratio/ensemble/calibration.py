@@ -45,10 +45,10 @@ class Calibration:
         return np.interp(score, self.knots, self.values)
 
     @staticmethod
-    def of_bounds(score: Array, floor: float, ceiling: float) -> "Calibration":
-        """The curve of a score that was fitted under these bounds."""
-        knots = _knots(score)
-        return Calibration(knots, np.log(saturate(knots, floor, ceiling)[0]), floor, ceiling)
+    def unchanged(score: Array) -> "Calibration":
+        """The curve that only keeps a score within its range."""
+        ends = _knots(score)[[0, -1]]
+        return Calibration(ends, ends)
 
     @staticmethod
     def fit(score: Array, sample: Block) -> "Calibration":

@@ -50,7 +50,7 @@ def _add_densities(roster: Roster, splines: RidgeFit, tuning: Block) -> None:
     relevance = splines.basis.relevance(tuning, splines.coef[1:])
     fitted = fit_densities(roster.sample, splines.basis.standard, relevance)
     if fitted and not roster.falls_behind(fitted[1]):
-        roster.add("densities", *fitted, Calibration.of_bounds(fitted[1], -UNBOUNDED, UNBOUNDED))
+        roster.add("densities", *fitted, Calibration.unchanged(fitted[1]))
 
 
 def _add_trees(roster: Roster, standard: StandardColumns, seed: int) -> None:
@@ -69,9 +69,7 @@ def _add_kernel(roster: Roster, splines: RidgeFit, tuning: Block, rows: Rows, se
     loss = BoundedLogistic(log_prior_odds(tuning), floor, ceiling)
     evidence = add_kernel(splines, tuning, loss, seed)
     if bounded or any(block.kind == "kernel" for block in evidence.fit.basis.blocks):
-        model, held_out = _on_more_rows(evidence, loss, rows, roster.sample)
-        curve = Calibration.of_bounds(held_out, floor, ceiling) if bounded else None
-        roster.add("kernel", model, held_out, curve)
+        roster.add("kernel", *_on_more_rows(evidence, loss, rows, roster.sample))
 
 
 def _on_more_rows(
