@@ -1,6 +1,6 @@
 """The level and power of the two-sample test, the coverage of target means, and compare's cost.
 
-Run ``python -m benchmarks.shift [level] [power] [coverage] [real] [shimodaira] [speed]``.
+Run ``python -m benchmarks.shift [level] [power] [coverage] [pockets] [real] [shimodaira] [speed]``.
 """
 
 import sys
@@ -15,6 +15,7 @@ from sklearn.preprocessing import StandardScaler
 
 import rareratio as rr
 from benchmarks.harness import race, show, table
+from benchmarks.real_scenarios import REAL_SCENARIOS
 from benchmarks.scenarios import SCENARIOS
 from benchmarks.shift_problems import Outcomes, diluted, shimodaira_errors
 
@@ -92,22 +93,41 @@ def coverage() -> None:
                 source=problem.source, target=problem.target, categorical=problem.categorical
             )
             kind, values = list(outcomes.draw(problem.source, seed).items())[seed % 3]
-            means, truth = (c.mean(values, doubly_robust=v) for v in (True, False)), outcomes.truth
-            result = [(m.low <= truth[kind] <= m.high, m.estimate - truth[kind]) for m in means]
+            mean, truth = c.mean(values), outcomes.truth[kind]
+            errors = (np.array([mean.estimate, np.mean(c.weights * values)]) - truth) / values.std()
             for key in (name, f"outcome: {kind}", "~all"):
-                found[key].append([*(np.array(result) / [1, values.std()]).flat, bool(c.warnings)])
+                found[key].append([mean.low <= truth <= mean.high, *errors, bool(c.warnings)])
     records = [
         {
             "cases": key.strip("~"),
             "covered": np.mean(rows, axis=0)[0],
             "error": np.sqrt(np.mean(np.square(rows), axis=0)[1]),
-            "plain: covered": np.mean(rows, axis=0)[2],
-            "plain: error": np.sqrt(np.mean(np.square(rows), axis=0)[3]),
-            "warned": np.mean(rows, axis=0)[4],
+            "error of weights alone": np.sqrt(np.mean(np.square(rows), axis=0)[2]),
+            "warned": np.mean(rows, axis=0)[3],
         }
         for key, rows in sorted(found.items(), key=lambda item: (item[0] not in SCENARIOS, item[0]))
     ]
     show("Coverage of 95% intervals, and root mean square error in the outcome's sd", records)
+
+
+def pockets() -> None:
+    """The hardest outcome for real columns: an event whose chance is the one behind the shift."""
+    records = []
+    for name, scenario in REAL_SCENARIOS.items():
+        chances = scenario.selection(scenario.population[0])
+        truth, found = np.average(chances, weights=chances), []
+        for seed in range(10):
+            problem = scenario(seed, 1000, 1000, 2)
+            c = rr.compare(
+                source=problem.source, target=problem.target, categorical=problem.categorical
+            )
+            chance = scenario.selection(problem.source)
+            mean = c.mean(np.random.default_rng([seed, 4]).random(1000) < chance)
+            covered = mean.low <= truth <= mean.high
+            found.append([mean.source_mean, mean.estimate, truth, covered, bool(c.warnings)])
+        names = ("source", "estimate", "target", "covered", "warned")
+        records.append({"table": name, **dict(zip(names, np.mean(found, axis=0), strict=True))})
+    show("An event tied to the shift, means of 10 replicates", records)
 
 
 def real() -> None:
@@ -158,6 +178,7 @@ def speed() -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", rr.RareRatioWarning)
-    parts = {part.__name__: part for part in (level, power, coverage, real, shimodaira, speed)}
+    every = (level, power, coverage, pockets, real, shimodaira, speed)
+    parts = {part.__name__: part for part in every}
     for chosen in sys.argv[1:] or parts:
         parts[chosen]()

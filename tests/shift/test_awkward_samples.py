@@ -33,7 +33,9 @@ def test_no_shift_is_invented(rng, same_table):
     assert c.p_value > 0.05
     assert (c.uncovered, len(c.drivers), c.warnings) == (0, 0, ())
     assert (c.divergences["low"] == 0).all()
-    assert ((c.divergences["estimate"] >= 0) & (c.divergences["estimate"] < 0.03)).all()
+    # Total variation is a difference of two shares, with a standard error of 0.02 here.
+    estimates = c.divergences["estimate"]
+    assert ((estimates >= 0) & (estimates < [0.01, 0.02, 0.05])).all()
 
 
 def test_samples_far_apart_do_not_overlap(rng):
@@ -55,6 +57,7 @@ def test_a_target_that_extends_past_the_source(rng):
         c = rr.compare(source=source, target=target)
     assert c.uncovered == pytest.approx(1 / 3, abs=0.03)
     assert c.overlap["columns"].tolist() == ["x1"]
+    assert c.mean(source[:, 1]).high > 0.75
 
 
 def test_a_category_only_in_the_target(rng):

@@ -86,7 +86,8 @@ def test_the_model_repairs_wrong_weights(c):
 
 
 def test_the_error_of_a_columns_own_mean_is_the_targets(c):
-    assert c.mean(SOURCE[:, 0]).standard_error == pytest.approx(1500**-0.5, rel=0.1)
+    expected = np.sqrt(1 / 1500 + c.uncovered**2)
+    assert c.mean(SOURCE[:, 0]).standard_error == pytest.approx(expected, rel=0.1)
 
 
 def test_means_follow_the_units_of_the_values(c):

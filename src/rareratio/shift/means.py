@@ -111,9 +111,10 @@ def _corrected(
     influence = (drawn.weights / size + gap @ model.solution) * model.residuals
     not_fitted = (source.squared_errors - fitted.squared_errors) / size**2
     variance = float(influence @ influence + max(not_fitted, 0) + max(float(spread), 0) / n_target)
-    # Where no weights reach, the model stands alone, and may be off by a typical residual.
-    typical = float(np.average(model.residuals**2, weights=drawn.weights + 1e-300))
-    variance += diagnosis.overlap.uncovered**2 * typical
+    # Where no weights reach, the values may differ from the model's by their own spread. Even
+    # without a shift, about two rows' worth of the target lies beyond the source's range.
+    unreached = max(diagnosis.overlap.uncovered, 2 / size)
+    variance += unreached**2 * max(source.squared_values / size - plain**2, 0.0)
     freedom = 2 * variance**2 / max(float((influence**4).sum()), 1e-300)
     return plain, float(plain + gap @ model.coef), variance**0.5, max(freedom, 2.0)
 
@@ -124,6 +125,7 @@ class _Sums(NamedTuple):
     terms: Array
     squared_predictions: float
     values: float
+    squared_values: float
     squared_errors: float
 
 
@@ -132,5 +134,5 @@ def _sums(model: OutcomeModel, block: Block) -> _Sums:
     predicted = terms @ model.coef
     values = predicted if block.offset is None else block.offset
     errors = weights * (values - predicted)
-    totals = weights @ predicted**2, weights @ values, errors @ errors
+    totals = weights @ predicted**2, weights @ values, weights @ values**2, errors @ errors
     return _Sums(weights @ terms, *map(float, totals))

@@ -168,7 +168,8 @@ def unusual_rows(pair: Pair) -> Table:
     Estimators level off beyond the source's range, so distance from that range ranks rows too.
     """
     source, indicators = pair.source.moments, [term.is_indicator for term in pair.terms]
-    scale = np.maximum(source.sd, 0.1 * np.where(indicators, 1.0, pair.encoder.scaling.scale))
+    scale = np.where(source.constant, 0.1 * pair.encoder.scaling.scale, source.sd)
+    scale = np.where(indicators, np.maximum(source.sd, 0.1), scale)
     limits = pair.source.sample.x.min(axis=0), pair.source.sample.x.max(axis=0)
     parts = pair.target.rows.sum(partial(_most_unusual, limits, scale))
     starts = np.cumsum([0] + [size for size, *_ in parts])
