@@ -1,8 +1,9 @@
-"""Logistic regression on a Dask cluster of two workers, each limited to 2 GB.
+"""Logistic regression on a Dask cluster of two worker processes.
 
 ``python -m benchmarks.cluster passes`` fits 5e7 x 20 rows from Parquet, which is 8 GB of
-temporary files, and counts how often they are read. ``python -m benchmarks.cluster race`` times
-1e7 persisted rows beside dask-glm. A number after either scales the rows.
+temporary files, on workers of 2 GB, and counts how often they are read.
+``python -m benchmarks.cluster race`` times 1e7 persisted rows beside dask-glm.
+A number after either scales the rows.
 """
 
 import sys
@@ -29,7 +30,7 @@ TRUTH = np.append(-6.0, np.random.default_rng(0).normal(0, 0.25, WIDTH))
 #: A fit is accurate if every coefficient is within this many standard errors of the optimum.
 ACCURATE = 0.01
 #: Each solver's limits on iterations, tried in turn until its fit is accurate.
-PEER_ITERATIONS = {"lbfgs": (15, 20, 25, 30, 40, 60), "newton": (6, 7, 8, 9, 10, 12)}
+PEER_ITERATIONS = {"lbfgs": (16, 18, 20, 25, 40), "newton": (7, 8, 10)}
 
 
 def part(number):

@@ -27,7 +27,7 @@ PUBLIC = [
 #: ImportanceWeighted hands its table to the estimator that it wraps.
 TAKE_TABLES = [kind for kind in PUBLIC if kind is not rr.ImportanceWeighted]
 #: These draw folds, which differ between weighted rows and repeated ones.
-RESAMPLE = (rr.DensityRatio, rr.ClassifierRatio)
+RESAMPLE = (rr.DetectableClassifierCV, rr.DensityRatio, rr.ClassifierRatio)
 N_ROWS = 300
 
 every = pytest.mark.parametrize("kind", TAKE_TABLES)

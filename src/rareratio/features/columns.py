@@ -154,9 +154,11 @@ class Source:
             types |= {j: type_of_text(sample.labels(j)) for j in text}
         return {names[j]: kind for j, kind in types.items()}
 
-    def read(self, types: dict[str, str], _: Any = None) -> Columns:
-        """Some columns, by name, as the given types and with the numbers as one matrix."""
-        return Columns.join([Reader(self.names, types, by_name=False).read(self)])
+    def read(self, types: dict[str, str], positions: Sequence[int]) -> Columns:
+        """The columns at these positions, by the names and types given, with one matrix."""
+        renamed = dict(zip(positions, types, strict=True))
+        names = tuple(renamed.get(position, name) for position, name in enumerate(self.names))
+        return Columns.join([Reader(names, types, by_name=False).read(self)])
 
 
 @dataclass(frozen=True, eq=False)
