@@ -10,6 +10,9 @@ from rareratio.base.types import Array, Indices, Mask, Matrix
 from rareratio.numerics.rows import Block
 from rareratio.numerics.scaling import Scaling
 
+#: One small buffer is reused: on Dask workers, every large temporary is fresh pages.
+_TILE_CELLS = 30_000
+
 
 @dataclass(frozen=True, eq=False)
 class Selection:
@@ -37,12 +40,21 @@ class Selection:
 
     def _square(self, x: Array, root: Array) -> Array:
         """One score's sum as a matrix times its own transpose, which takes half the arithmetic."""
-        columns = slice(None) if self.mask.all() else self._terms[0][1:] - 1
-        terms = self._centred(x, columns) * root[:, None]
-        result = np.empty((terms.shape[1] + 1,) * 2)
-        result[0, 0], result[1:, 1:] = root @ root, terms.T @ terms
-        result[0, 1:] = result[1:, 0] = root @ terms
-        return result
+        # Picking columns out costs more than multiplying a few too many.
+        nearly_all = self.mask.mean() > 0.7
+        columns = slice(None) if nearly_all else self._terms[0][1:] - 1
+        width = x.shape[1] if nearly_all else len(self._terms[0]) - 1
+        result, size = np.zeros((width + 1,) * 2), max(_TILE_CELLS // max(width, 1), 1_024)
+        tile = np.empty_like(x, float, shape=(min(size, len(x)), width))
+        for start in range(0, len(x), size):
+            own = root[start : start + size]
+            part = self._centred(x[start : start + size], columns)
+            terms = np.multiply(part, own[:, None], out=tile[: len(own)])
+            result[1:, 1:] += terms.T @ terms
+            result[0, 1:] += own @ terms
+        result[0, 0], result[1:, 0] = root @ root, result[0, 1:]
+        picked = nearly_all and not self.mask.all()
+        return result[self.mask[0]][:, self.mask[0]] if picked else result
 
     def _pairs(self, x: Matrix, curvature: Array) -> Array:
         designs, size = self._designs(x), self._spans[-1].stop

@@ -1,6 +1,8 @@
 """As few components as the data need, since each one more is more to read."""
 
 from dataclasses import dataclass
+from functools import partial
+from operator import attrgetter
 
 import numpy as np
 
@@ -9,24 +11,20 @@ from rareratio.base.types import Array
 from rareratio.regression.likelihood import loss_of
 from rareratio.regression.structures import Structure, Training
 
-#: A component must be worth this many log-likelihood units, beyond the penalty on its slopes.
-_COMPONENT_PRICE = 4.0
-#: A component is marginal if it is a twin, in that the others would flag this share of its
-#: events without it, or if it explains less than this share of all events.
+#: A component is a twin if the others would flag this share of its events without it, and minor
+#: if it explains less than this share of all events.
 _TWIN_OVERLAP, _MINOR_SHARE = 0.5, 0.05
-#: A marginal one must be worth this share of the loss, or else of all that components gain.
-_SHARE_OF_LOSS, _SHARE_OF_GAIN = 0.15, 0.25
 
 
 @dataclass(frozen=True, eq=False)
 class _Candidate:
-    """A fit. `priced` is its loss plus the penalty and the price that every component pays."""
+    """A fit, its loss alone and with the penalty, and what each component explains."""
 
     coef: Array
     loss: float
-    priced: float
+    penalised: float
+    shares: Array
     overlaps: Array
-    n_marginal: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,30 +39,34 @@ class Pruning:
     def best(self, starts: list[Array]) -> Array:
         """The best fit from these starts, less each component that is not worth its price."""
         fits = thread_map(self._fit, starts)
-        loss = min(fit.loss for fit in fits)
-        price = min(_SHARE_OF_LOSS * loss, _SHARE_OF_GAIN * self.gain)
-
-        def score(fit: _Candidate) -> float:
-            return fit.priced + price * fit.n_marginal
-
+        score = partial(self._score, min(fit.loss for fit in fits))
         # Each second fit has L1 weights that suit the slopes of the first.
-        best = self._fit(min(fits, key=score).coef)
+        best = self._fit(min(fits, key=attrgetter("penalised")).coef)
         while len(best.coef) > 1:
             fewer = min(thread_map(self._fit, self._removals(best)), key=score)
-            if score(fewer) > score(best) + 0.05 * best.loss:
+            if score(fewer) > score(best) + 0.02 * best.loss:
                 break
             if score(fewer := self._fit(fewer.coef)) > score(best):
                 break
             best = fewer
-        return best.coef
+        return min(best, *fits, key=score).coef
+
+    def _score(self, loss: float, fit: _Candidate) -> float:
+        """The penalised loss plus a price for each component, much as in BIC.
+
+        Twins and minor components tell the reader less, so they must be worth a share of the
+        `loss` as well. No price is more than a share of what components gain at all.
+        """
+        each = 4 + min(np.log(len(self.training.objective.rows)), 0.1 * self.gain)
+        twin = min(0.15 * loss, 0.25 * self.gain)
+        marginal = (fit.overlaps > _TWIN_OVERLAP).sum() + (fit.shares < _MINOR_SHARE).sum() / 3
+        return float(fit.penalised + each * len(fit.coef) + twin * marginal)
 
     def _fit(self, start: Array) -> _Candidate:
-        coef, loss = self.training.fit(self.structure, self.strength, start)
-        price = self.training.price(self.structure, self.strength, coef)
-        overlaps = self._overlaps(coef)
-        marginal = (overlaps > _TWIN_OVERLAP) | (self.training.shares(coef) < _MINOR_SHARE)
-        priced = loss + price + _COMPONENT_PRICE * len(coef)
-        return _Candidate(coef, loss, priced, overlaps, int(marginal.sum()))
+        training = self.training
+        coef, loss = training.fit(self.structure, self.strength, start)
+        penalised = loss + training.price(self.structure, self.strength, coef)
+        return _Candidate(coef, loss, penalised, training.shares(coef), self._overlaps(coef))
 
     def _overlaps(self, coef: Array) -> Array:
         """How much of the risk that each component gives the events the others give them too."""
