@@ -52,7 +52,7 @@ def peers(link):
     return found
 
 
-def against_peers(name, x, y, link="logit", repeats=2):
+def against_peers(name, x, y, link="logit", repeats=3):
     ours = rr.DetectableClassifier(link=link)
     own = log_likelihood(ours.fit(x, y), x, y, link)
     runners, best = {"rareratio": partial(ours.fit, x, y)}, own
@@ -139,7 +139,7 @@ def path():
     x = (x - x.mean(axis=0)) / x.std(axis=0)
     alphas = rr.DetectableClassifier().path(x, y).alphas
     glum = GeneralizedLinearRegressor(
-        family="binomial", l1_ratio=1, alpha=alphas, alpha_search=True
+        family="binomial", l1_ratio=1, alphas=alphas, alpha_search=True
     )
     seconds, fits = harness.race(
         {"rareratio": lambda: rr.DetectableClassifier().path(x, y), "glum": lambda: glum.fit(x, y)},

@@ -1,11 +1,11 @@
 from .base.errors import InputError as InputError
 from .base.errors import RareRatioError as RareRatioError
 from .base.errors import RareRatioWarning as RareRatioWarning
+from .features.stacking import stack as stack
 from .files.models import load as load
 from .files.models import save as save
 from .files.tables import read_table as read_table
 from .ratio.automatic import DensityRatio as DensityRatio
-from .features.stacking import stack as stack
 from .ratio.classifier import ClassifierRatio as ClassifierRatio
 from .ratio.direct_kernel import DirectKernelRatio as DirectKernelRatio
 from .ratio.indirect_kernel import IndirectKernelRatio as IndirectKernelRatio

@@ -30,7 +30,7 @@ def test_a_pass_sees_every_row_once_in_order_with_what_it_carries(rows):
     assert_array_equal(whole.x, X)
     assert_array_equal([whole.event, whole.weight, whole.offset], [EVENT, WEIGHT, -X[:, 0]])
     keys = rows.sum(lambda block: [block.key])
-    assert len(set(keys)) == len(keys) > 2
+    assert len(set(keys)) == len(keys) > 1
 
 
 def test_totals(rows):

@@ -6,11 +6,12 @@ import numpy as np
 from scipy import sparse
 
 from rareratio.base.types import Array, Mask, Matrix
+from rareratio.numerics.gram import product
 from rareratio.numerics.rows import Block, MemoryRows, Rows
 from rareratio.numerics.scaling import Scaling
 
 #: So many values are still in the cache when they are read a second time.
-_TILE_CELLS = 64_000
+_TILE_CELLS = 160_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +78,7 @@ def _sums(x: Matrix, weights: Array, *, weighted: bool) -> tuple[Array, Array]:
     size = max(_TILE_CELLS // max(x.shape[1], 1), 256)
     for start in range(0, len(x), size):
         tile, own = x[start : start + size].astype(float, copy=False), weights[start : start + size]
-        first += own @ tile
+        first += product(own, tile)
         if weighted:
             second += own @ (tile * tile)
         elif tile.strides[0] == tile.itemsize:

@@ -49,20 +49,22 @@ def best_start(
     The search ends early once three starts agree on the lowest. On a long table, the winner is
     then refitted to the rows that matter most to it.
     """
-    sample = objective.on(objective.rows.sample(_SEARCH_EVENTS, _SEARCH_OTHERS, seed))
-    unit = sample.rows.totals.weight[1] / sample.rows.totals.count[1]
-    guarded = penalty.with_ridge(WEAK_RIDGE * unit)
-    close = min(0.04 * unit, 0.04)
+    rows = objective.rows
+    sample = objective.on(rows.sample(_SEARCH_EVENTS, _SEARCH_OTHERS, seed))
+    unit = rows.totals.weight[1] / rows.totals.count[1]
+    guarded, close = penalty.with_ridge(WEAK_RIDGE * unit), min(0.04 * unit, 0.04)
+    # Without a firmer ridge, a component spikes on events whose neighbours were not sampled.
+    thinning = (rows.totals.count / np.maximum(sample.rows.totals.count, 1)).max()
+    firm = guarded.with_ridge(0.3 * unit * (thinning - 1))
     fits: list[Solution] = []
     for start in starts(sample, penalty.free[:, 1:], intercept, n_starts, seed):
-        fits.append(minimise(sample, guarded, start, tolerance=close, max_iterations=60))
+        fits.append(minimise(sample, firm, start, tolerance=close, max_iterations=60))
         fits.sort(key=lambda fit: fit.penalised)
         if len(fits) >= 3 and fits[2].penalised - fits[0].penalised < 0.5 * unit:
             break
-    if len(sample.rows) == len(objective.rows):
+    if thinning == 1:
         return fits[0].coef
-    size = min(max(len(objective.rows) // 10, _SEARCH_OTHERS), _CLOSER_ROWS)
-    closer = objective.near(fits[0].coef, size)
+    closer = objective.near(fits[0].coef, min(max(len(rows) // 10, _SEARCH_OTHERS), _CLOSER_ROWS))
     return minimise(closer, guarded, fits[0].coef, tolerance=close, warm=True).coef
 
 

@@ -2,16 +2,24 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import sparse
 
 from rareratio.base.types import Array, Indices, Mask, Matrix
 from rareratio.numerics.rows import Block
 from rareratio.numerics.scaling import Scaling
 
-#: One small buffer is reused: on Dask workers, every large temporary is fresh pages.
-_TILE_CELLS = 30_000
+#: Products are taken in tiles of about so many cells, which stay in a core's cache.
+_TILE_CELLS = 100_000
+
+
+def product(first: Matrix, second: Matrix) -> Matrix:
+    """``first @ second``. That keeps the GIL if the result is small, whereas `np.dot` frees it."""
+    contiguous = all(type(part) is np.ndarray and part.flags.forc for part in (first, second))
+    return np.dot(first, second) if contiguous else first @ second
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +28,7 @@ class Selection:
 
     mask: Mask
     scaling: Scaling
+    single_precision: bool = False
 
     @cached_property
     def _terms(self) -> list[Indices]:
@@ -34,6 +43,8 @@ class Selection:
         """Sum ``curvature[i, k, l] * t[i, a] * t[i, b]`` over rows, for standardised terms t."""
         if len(self.mask) == 1 and not sparse.issparse(x) and (sign := _sign(curvature)):
             result = sign * self._square(x, np.sqrt(sign * curvature[:, 0, 0]))
+        elif not sparse.issparse(x) and self.mask.all() and len(x):
+            result = self._shared(x, curvature)
         else:
             result = self._pairs(x, curvature)
         return self._standardise(self._standardise(result, x).T, x)
@@ -45,24 +56,54 @@ class Selection:
         columns = slice(None) if nearly_all else self._terms[0][1:] - 1
         width = x.shape[1] if nearly_all else len(self._terms[0]) - 1
         result, size = np.zeros((width + 1,) * 2), max(_TILE_CELLS // max(width, 1), 1_024)
-        tile = np.empty_like(x, float, shape=(min(size, len(x)), width))
+        root, top = self._in_precision(root)
+        # Scaling the rows of a narrow table is quickest down its columns.
+        order: Literal["F", "K"] = "F" if width < 16 else "K"
+        tile = np.empty_like(x, root.dtype, order, shape=(min(size, len(x)), width))
         for start in range(0, len(x), size):
             own = root[start : start + size]
-            part = self._centred(x[start : start + size], columns)
-            terms = np.multiply(part, own[:, None], out=tile[: len(own)])
-            result[1:, 1:] += terms.T @ terms
-            result[0, 1:] += own @ terms
-        result[0, 0], result[1:, 0] = root @ root, result[0, 1:]
+            terms = tile[: len(own)]
+            terms[:] = self._centred(x[start : start + size], columns)
+            terms *= own[:, None]
+            result[1:, 1:] += product(terms.T, terms)
+            result[0, 1:] += product(own, terms)
+        result[0, 0], result[1:, 0] = np.square(root).sum(dtype=float), result[0, 1:]
+        result *= top**2
         picked = nearly_all and not self.mask.all()
         return result[self.mask[0]][:, self.mask[0]] if picked else result
+
+    def _shared(self, x: Array, curvature: Array) -> Array:
+        """When all scores use every term, one product serves all pairs of scores."""
+        (count, width), (first, second) = self.mask.shape, np.tril_indices(len(self.mask))
+        size, total = max(4 * _TILE_CELLS // (width * len(first)), 256), 0.0
+        pairs, top = self._in_precision(curvature.T[first, second])
+        for start in range(0, len(x), size):
+            design = self._designs(x[start : start + size], pairs.dtype)[0].T
+            weighted = pairs[:, None, start : start + size] * design
+            total += top * product(design, weighted.reshape(-1, design.shape[1]).T).astype(float)
+        result = np.empty((count, count, width, width))
+        result[first, second] = result[second, first] = np.transpose(total).reshape(
+            -1, width, width
+        )
+        return result.transpose(0, 2, 1, 3).reshape(count * width, -1)
+
+    def _in_precision(self, values: Array) -> tuple[Array, float]:
+        """Values of the type for products, and the factor that was taken out of them."""
+        if not self.single_precision:
+            return values, 1.0
+        top = max(float(np.abs(values).max(initial=0.0)), 1e-150)
+        # Numbers too small for single precision would slow its arithmetic to a crawl.
+        return (values / top + 1e-14).astype(np.float32), top
 
     def _pairs(self, x: Matrix, curvature: Array) -> Array:
         designs, size = self._designs(x), self._spans[-1].stop
         result = np.empty((size, size))
         for first, rows in enumerate(self._spans):
             for second, columns in enumerate(self._spans[: first + 1]):
-                product = designs[first].T @ (designs[second] * curvature[:, first, second, None])
-                result[rows, columns] = product.toarray() if sparse.issparse(x) else product
+                part = product(
+                    designs[first].T, designs[second] * curvature[:, first, second, None]
+                )
+                result[rows, columns] = part.toarray() if sparse.issparse(x) else part
                 if second < first:
                     result[columns, rows] = result[rows, columns].T
         return result
@@ -83,13 +124,13 @@ class Selection:
             parts.append(terms)
         return parts[0] if len(parts) == 1 else np.hstack(parts)
 
-    def _designs(self, x: Matrix) -> list[Matrix]:
+    def _designs(self, x: Matrix, dtype: DTypeLike = float) -> list[Matrix]:
         """Each score's selected terms, after a column of ones."""
         if sparse.issparse(x):
             whole = sparse.hstack([sparse.csr_array(np.ones((x.shape[0], 1))), x], format="csr")
             return [whole[:, terms] for terms in self._terms]
         if self.mask.all():
-            whole = np.ones((len(x), self.mask.shape[1]), order="F")
+            whole = np.ones((len(x), self.mask.shape[1]), dtype, order="F")
             whole[:, 1:] = self._centred(x, slice(None))
             return [whole] * len(self.mask)
         columns = self.mask.nonzero()[1] - 1

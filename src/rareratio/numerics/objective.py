@@ -1,12 +1,12 @@
 """A loss summed over rows, as a function of the coefficients."""
 
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 
 import numpy as np
 
 from rareratio.base.types import Array, Mask, Matrix
-from rareratio.numerics.gram import Selection
+from rareratio.numerics.gram import Selection, product
 from rareratio.numerics.losses import Loss
 from rareratio.numerics.rows import Block, MemoryRows, Rows
 from rareratio.numerics.scaling import Scaling
@@ -38,15 +38,24 @@ class Expansion:
 
 @dataclass(frozen=True, eq=False)
 class Objective:
-    """The weighted sum of `loss` over `rows`, for standardised (K, 1 + terms) coefficients."""
+    """The weighted sum of `loss` over `rows`, for standardised (K, 1 + terms) coefficients.
+
+    `single_precision` is for the products in the Hessian, and for nothing else.
+    """
 
     rows: Rows
     loss: Loss
     scaling: Scaling
+    single_precision: bool = field(default=False, kw_only=True)
 
     def on(self, block: Block) -> "Objective":
         """The same objective on other rows, such as a sample or a fold."""
         return replace(self, rows=MemoryRows(block))
+
+    @cached_property
+    def _last_selection(self) -> dict[bytes, Selection]:
+        """Kept between passes, since setting one up costs as much as a pass over a short table."""
+        return {}
 
     def value(self, coef: Array) -> float:
         return -self.rows.sum(partial(_block_value, self.loss, self.scaling.to_raw(coef)))
@@ -65,7 +74,11 @@ class Objective:
         most. With a share of 0 it is left empty.
         """
         selected = np.ones(coef.shape, bool) if selected is None else selected
-        selection = Selection(selected, self.scaling)
+        key = selected.tobytes()
+        if key not in self._last_selection:
+            self._last_selection.clear()
+        selection = Selection(selected, self.scaling, self.single_precision)
+        selection = self._last_selection.setdefault(key, selection)
         value, gradient, hessian = self.rows.sum(
             partial(_block_expansion, self.loss, self.scaling.to_raw(coef), selection, share)
         )
@@ -96,7 +109,7 @@ def _block_expansion(
     rows = loss.log_likelihood(z, block, 2 if share >= 1 else 1)
     value, slopes = _total(rows.value, block), weighted(rows.gradient, block)
     gradient = np.empty_like(raw)
-    gradient[:, 0], gradient[:, 1:] = slopes.sum(axis=0), slopes.T @ block.x
+    gradient[:, 0], gradient[:, 1:] = slopes.sum(axis=0), product(slopes.T, block.x)
     if share <= 0 or not np.isfinite(value):
         return value, gradient, None
     if share < 1:

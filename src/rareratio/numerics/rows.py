@@ -15,7 +15,7 @@ from rareratio.base.types import Array, Indices, Mask, Matrix
 
 Sum = TypeVar("Sum")
 
-_BLOCK_CELLS = 200_000
+_BLOCK_CELLS, _SUM_CELLS = 200_000, 2_000_000
 _FEWEST_ROWS, _MOST_ROWS = 2_048, 32_768
 #: Blocks that a thread adds up before it reports, which bounds the partial sums in memory.
 _MOST_RUNS = 16
@@ -165,7 +165,11 @@ def even_slices(n_rows: int, width: int, *, is_sparse: bool = False) -> list[sli
         most = max(_MOST_ROWS, width)  # a block's gradient is as wide as the table
     else:
         most = min(max(_BLOCK_CELLS // max(width, 1), _FEWEST_ROWS), _MOST_ROWS)
-    size = -(-n_rows // max(1, round(n_rows / most)))
+    return _runs(n_rows, round(n_rows / most))
+
+
+def _runs(n_rows: int, count: int) -> list[slice]:
+    size = -(-n_rows // max(1, count))
     starts = range(0, n_rows, size or 1)
     return [slice(start, min(start + size, n_rows)) for start in starts] or [slice(0, 0)]
 
@@ -236,7 +240,12 @@ def _unchanged(block: Block) -> Block:
 
 
 def _split(block: Block) -> list[Block]:
-    slices = row_slices(block.x)
-    if len(slices) <= 3 and len(block) <= _MOST_ROWS:  # too little work to be worth sharing
+    """Large blocks, since threads queue for the interpreter between a sum's many NumPy calls."""
+    n_rows, width = block.x.shape
+    most = min(max(_SUM_CELLS // max(width, 1), _FEWEST_ROWS), 2 * _MOST_ROWS)
+    slices = _runs(n_rows, 2 * round(n_rows / most / 2 + 0.25))  # an even count shares out well
+    if sparse.issparse(block.x):
+        slices = row_slices(block.x)
+    if len(slices) == 1:
         return [block]
     return [replace(block.take(rows), key=(*block.key, rows.start)) for rows in slices]

@@ -11,16 +11,15 @@ from enum import Enum
 import numpy as np
 
 from rareratio.base.threads import single_threaded_blas
-from rareratio.base.types import Array, Mask
+from rareratio.base.types import Array
 from rareratio.numerics.limited_memory import MOST_ITERATIONS, limited_memory
 from rareratio.numerics.objective import Expansion, Objective
 from rareratio.numerics.penalties import Penalty
+from rareratio.numerics.schedule import Schedule, hessian_rows
 from rareratio.numerics.steps import Step, line_search, support, working_set
 
 #: Beyond this many moving coefficients no Hessian is formed.
 MOST_NEWTON_COEFFICIENTS = 2_500
-#: A fit to within this many log-likelihood units can do with a much rougher Hessian.
-_ROUGH = 0.05
 
 
 class Status(Enum):
@@ -71,8 +70,8 @@ def minimise(
         under another penalty, whose last pass is then reused.
     tolerance
         Stop when a Newton step promises less than this, in log-likelihood units. By default the
-        solver goes on until that step also moves no coefficient by more than 1e-6 (1e-4 on a long
-        table), and ends with the exact Hessian of all rows.
+        solver goes on until that step also moves no coefficient by more than 1e-6 (up to 1e-3 on a
+        million rows), takes it, and reports the Hessian of all rows.
     warm
         The start is close to the answer already, so a long table needs no fit to a sample.
     """
@@ -86,72 +85,18 @@ def minimise(
             if not warm:
                 start = _pilot(objective, penalty, start)
                 selected = support(start, penalty)
-            share = _Schedule(objective, tolerance).first(selected, warm=warm)
+            share = Schedule(objective, tolerance).first(selected, warm=warm)
             here = objective.expand(start, selected, share)
         return _descend(objective, penalty, here, tolerance, max_iterations)
-
-
-def _hessian_rows(selected: Mask) -> int:
-    return max(5_000, 200 * int(selected.sum()))
-
-
-@dataclass
-class _Schedule:
-    """Which Hessian the next pass takes: exact (share 1), sampled, or none, to be updated (0)."""
-
-    objective: Objective
-    tolerance: float | None
-    setbacks: int = 0
-
-    @property
-    def _rough(self) -> bool:
-        return self.tolerance is not None and self.tolerance >= _ROUGH
-
-    def _sampled(self, selected: Mask) -> float:
-        """The share of the rows that makes a good enough Hessian: all, unless they are many."""
-        rows = self.objective.rows
-        size, most = _hessian_rows(selected), 0.25
-        if self._rough:
-            size, most = max(800, 14 * int(selected.sum())), 0.7
-        return 1.0 if rows.passes_are_costly or size > most * len(rows) else size / len(rows)
-
-    def fresh(self, selected: Mask) -> float:
-        """With several scores, events cancel most of the curvature and leave a sample's noise."""
-        noisy = self.setbacks > 3 or (len(selected) > 1 and not self._rough)
-        return 1.0 if noisy else self._sampled(selected)
-
-    def first(self, selected: Mask, *, warm: bool) -> float:
-        """The pass after a pilot is never the last, so even costly rows can spare most of it."""
-        rows = self.objective.rows
-        if rows.passes_are_costly and len(selected) == 1 and not warm:
-            share = 10 * _hessian_rows(selected) / len(rows)
-            return share if share < 0.25 else 1.0
-        return self.fresh(selected)
-
-    def small_step(self, selected: Mask) -> float:
-        """A step that is too small to be worth another pass."""
-        if self.objective.rows.passes_are_costly:
-            return 5e-4
-        return 1e-4 if self._sampled(selected) < 1 else 1e-6
-
-    def after(self, here: Expansion, step: Step, before: Step, wanted: Mask) -> tuple[Mask, float]:
-        rate = step.size / max(before.size, 1e-300) or 0.1
-        self.setbacks += rate > 0.5 and (step.size < 0.5 or not self._rough)
-        if self.tolerance is None and step.size * rate <= self.small_step(wanted):
-            return wanted, 1.0
-        steady = rate <= 0.5 and step.size < 0.2 and (wanted <= here.selected).all()
-        if steady and self._sampled(wanted) < 1:
-            return here.selected, 0.0
-        return wanted, self.fresh(wanted)
 
 
 def _pilot(objective: Objective, penalty: Penalty, start: Array) -> Array:
     """On a long table, a fit to a sample. Its slight ridge is for samples that are separable."""
     rows = objective.rows
-    size = _hessian_rows(penalty.free) * (10 if rows.passes_are_costly else 1)
+    size = hessian_rows(penalty.free) * (10 if rows.passes_are_costly else 1)
     if len(rows) < 10 * size and not rows.passes_are_costly:
         return start
-    sample = objective.on(rows.sample(size, 2 * size))
+    sample = objective.on(rows.sample(size, 3 * size))
     noise = rows.totals.weight.sum() / len(sample.rows)
     fit = minimise(sample, penalty.with_ridge(1e-3 * noise), start, tolerance=noise, warm=True)
     return fit.coef
@@ -164,17 +109,17 @@ def _descend(
     if not np.isfinite(here.value):
         return _solution(here, step, penalty, Status.STALLED, 0)
     unit = objective.rows.totals.weight.sum() / len(objective.rows)
-    schedule, kinks = _Schedule(objective, tolerance), 0
+    schedule, kinks = Schedule(objective, tolerance), 0
     kinked = len(here.coef) > 1 and getattr(objective.loss, "has_kinks", False)
     for iteration in range(limit):
         before, step = step, Step.at(here, penalty)
         selected = working_set(here, here.coef + step.move, penalty) | support(here.coef, penalty)
         if selected.sum() > MOST_NEWTON_COEFFICIENTS:
             return _without_hessian(objective, penalty, here.coef)
-        if status := _verdict(here, step, tolerance, schedule.small_step(selected), unit):
+        if status := _verdict(here, step, tolerance, schedule.small_step, unit):
             return _solution(here, step, penalty, status, iteration)
-        plan = schedule.after(here, step, before, selected)
-        there = line_search(objective, penalty, here, step, *plan)
+        wanted, share = schedule.after(here, step, before, selected)
+        there = line_search(schedule.in_precision(here, share), penalty, here, step, wanted, share)
         kinks = kinks + 1 if _broke_its_promise(here, there or here, step, penalty, unit) else 0
         settled = kinked and step.complete and step.size < 0.05 and step.gain < 2e-3 * unit
         if settled or kinks >= (1 if there is None or kinked else 3):
@@ -212,7 +157,7 @@ def _verdict(
         return None
     if tolerance is not None:
         return Status.CONVERGED if step.gain <= tolerance else None
-    if here.exact and step.size <= small and step.gain <= max(1e-2, 100 * small) * unit:
+    if here.exact and step.size <= small and step.gain <= max(1e-2, 300 * small) * unit:
         return Status.CONVERGED
     # Tiny gains from tiny steps are the last digits of convergence, not a flat direction.
     flat = step.gain <= 1e-9 * unit and (step.size > 1e-3 or step.gain <= 1e-14 * unit)

@@ -90,7 +90,9 @@ def bootstrap(record: Record, block: Block, count: int, seed: int) -> Bootstrap:
             return solution.coef
         models.append(record.loss.model)
         if len(estimates.coef) > 1 or estimates.covariance is None:
-            return minimise(objective, guarded, estimates.coef, tolerance=1e-3 * unit, warm=True).coef
+            return minimise(
+                objective, guarded, estimates.coef, tolerance=1e-3 * unit, warm=True
+            ).coef
         mode = record.bias_reduced or "auto"
         fit = fit_one_score(objective, record.penalty, estimates.term_names, mode, estimates.coef)
         return fit.solution.coef
