@@ -3,7 +3,7 @@
 import threading
 
 import pytest
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from rareratio.base import threads
 from rareratio.base.progress import progress
@@ -32,6 +32,25 @@ def test_nested_work_stays_on_its_thread_with_one_blas_thread():
     threads.thread_map(abs, [1, 2])
     before = blas_threads()
     assert all(threads.thread_map(inner, range(4)))
+    assert blas_threads() == before
+
+
+def test_blas_is_limited_before_any_worker_starts_and_freed_after_overlapping_uses():
+    with threadpool_limits(2, "blas"):
+        assert threads.thread_map(lambda _: set(blas_threads()), range(4)) == [{1}] * 4
+    inside, leave = threading.Event(), threading.Event()
+
+    def other():
+        with threads.single_threaded_blas():
+            inside.set()
+            leave.wait(30)
+
+    before = blas_threads()
+    (thread := threading.Thread(target=other)).start()
+    inside.wait(30)
+    with threads.single_threaded_blas():
+        leave.set()
+        thread.join()
     assert blas_threads() == before
 
 

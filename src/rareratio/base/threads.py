@@ -16,7 +16,6 @@ Result = TypeVar("Result")
 
 _local = threading.local()
 _blas_lock = threading.Lock()
-_blas_users: list[Any] = []
 
 
 @cache
@@ -41,16 +40,18 @@ def _blas() -> Any:
 
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
-    """Keep BLAS on one thread. Uses may nest and overlap: the last one out restores it."""
-    with _blas_lock:
-        _blas_users.append(_blas_users[0] if _blas_users else _blas().limit(limits=1))
-    try:
+    """Keep BLAS on one thread. Uses may nest and overlap, and only the first has an effect.
+
+    The limit is shared by the process, and threadpoolctl lets only the thread that set it undo it.
+    """
+    if not _blas_lock.acquire(blocking=False):
         yield
+        return
+    try:
+        with _blas().limit(limits=1):
+            yield
     finally:
-        with _blas_lock:
-            limit = _blas_users.pop()
-            if not _blas_users:
-                limit.restore_original_limits()
+        _blas_lock.release()
 
 
 @contextmanager
@@ -86,11 +87,12 @@ def thread_map(function: Callable[[Item], Result], items: Sequence[Item]) -> lis
             finally:
                 waiting.clear()  # after an error or Ctrl-C, the other threads stop too
 
-    others = [_pool(os.getpid()).submit(work) for _ in range(workers - 1)]
-    work()
-    for other in others:
-        if not other.cancel():
-            other.result()
+    with single_threaded_blas():
+        others = [_pool(os.getpid()).submit(work) for _ in range(workers - 1)]
+        work()
+        for other in others:
+            if not other.cancel():
+                other.result()
     return results
 
 
