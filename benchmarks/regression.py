@@ -52,7 +52,7 @@ def peers(link):
     return found
 
 
-def against_peers(name, x, y, link="logit", repeats=3):
+def against_peers(name, x, y, link="logit", repeats=5):
     ours = rr.DetectableClassifier(link=link)
     own = log_likelihood(ours.fit(x, y), x, y, link)
     runners, best = {"rareratio": partial(ours.fit, x, y)}, own
@@ -66,12 +66,14 @@ def against_peers(name, x, y, link="logit", repeats=3):
     alone, _ = harness.race({"fit": runners["rareratio"], "pass": lambda: x @ vector}, 3)
     mine = seconds.pop("rareratio")
     fastest = min(seconds, key=seconds.get, default=None)
+    sklearn = [taken for peer, taken in seconds.items() if peer != "glum"]
     return {
         "work": name,
         "seconds": mine,
         "fastest peer": fastest or "none came close",
         "its seconds": seconds.get(fastest),
         "times as fast": seconds[fastest] / mine if fastest else None,
+        "times scikit-learn": min(sklearn) / mine if sklearn else None,
         "short of the best": best - own,
         "passes over X": alone["fit"] / alone["pass"],
     }
@@ -117,7 +119,11 @@ def quasi_linear_by_lbfgs(x, y, start):
 
 
 def components():
-    rng = np.random.default_rng(0)
+    harness.show("Four free components, 1e6 x 20", [four_components(seed) for seed in range(3)])
+
+
+def four_components(seed):
+    rng = np.random.default_rng(seed)
     x = rng.standard_normal((10**6, 20)) + 0.5 * rng.standard_normal((10**6, 1))
     slopes = np.kron(np.eye(4), np.ones(5)) * rng.normal(size=20) * 0.7
     odds = np.exp(x @ slopes.T)
@@ -131,7 +137,7 @@ def components():
         2,
     )
     gap = fits["rareratio"].log_likelihood_ + fits["L-BFGS, one start"].fun
-    show_pair("Four free components, 1e6 x 20", seconds, {"our gain in log-likelihood": gap})
+    return {"seed": seed, **pair(seconds), "our gain in log-likelihood": gap}
 
 
 def path():
@@ -185,9 +191,13 @@ def growth():
     harness.show("From 2e5 to 2e6 rows: seconds at the end, and the factors of growth", records)
 
 
-def show_pair(title, seconds, more):
+def pair(seconds):
     ours, theirs = seconds.values()
-    harness.show(title, [{**seconds, "times as fast": theirs / ours, **more}])
+    return {**seconds, "times as fast": theirs / ours}
+
+
+def show_pair(title, seconds, more):
+    harness.show(title, [pair(seconds) | more])
 
 
 if __name__ == "__main__":

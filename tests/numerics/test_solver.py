@@ -91,6 +91,48 @@ def test_a_long_table_ends_on_the_optimum_of_all_rows(intercept):
     np.testing.assert_allclose(np.sqrt(np.diag(np.linalg.inv(fit.hessian))), errors, rtol=1e-3)
 
 
+def passes_of(monkeypatch, objective):
+    """The fit, and the number of expansions on all rows and on samples."""
+    sizes, expand = [], Objective.expand
+
+    def counted(self, *arguments):
+        sizes.append(len(self.rows))
+        return expand(self, *arguments)
+
+    monkeypatch.setattr(Objective, "expand", counted)
+    fit = solve(objective)
+    whole = sizes.count(len(objective.rows))
+    return fit, whole, len(sizes) - whole
+
+
+def test_a_stand_in_saves_passes_and_no_precision(monkeypatch):
+    x, y = rare_table(600_000, 5, intercept=-4.0)
+    fit, whole, _ = passes_of(monkeypatch, objective_of(x, y))
+    coef, hessian = optimum_of(x, y, fit.coef[0])
+    errors = np.sqrt(np.diag(np.linalg.inv(hessian)))
+    assert whole == 2
+    assert np.abs((fit.coef[0] - coef) / errors).max() < 1e-3
+    np.testing.assert_allclose(np.sqrt(np.diag(np.linalg.inv(fit.hessian))), errors, rtol=5e-4)
+    assert fit.value == pytest.approx(objective_of(x, y).value(fit.coef), abs=1e-3)
+
+
+def test_rare_categories_do_not_hold_up_the_fit_to_a_sample(monkeypatch):
+    x, y = rare_table(300_000, 10, intercept=-5.5)
+    x[:, :3] = np.random.default_rng(1).random((len(x), 3)) < [3e-4, 1e-3, 3e-3]
+    y |= (x[:, :3].sum(axis=1) > 0) & (np.arange(len(x)) % 20 == 0)
+    fit, whole, on_samples = passes_of(monkeypatch, objective_of(x, y))
+    assert fit.status is Status.CONVERGED
+    assert whole + on_samples < 50
+
+
+def test_a_wide_table_ends_on_the_optimum():
+    x, y = rare_table(6_000, 80, intercept=-2.0)
+    fit = solve(objective_of(x, y))
+    coef, hessian = optimum_of(x, y, fit.coef[0])
+    np.testing.assert_allclose(fit.coef[0], coef, atol=1e-8)
+    np.testing.assert_allclose(fit.hessian.diagonal(), hessian.diagonal(), rtol=1e-4)
+
+
 def test_separation_is_not_called_convergence():
     x = np.arange(20.0)[:, None]
     assert solve(objective_of(x, x[:, 0] > 12)).status is Status.FLAT

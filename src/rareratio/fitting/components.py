@@ -3,9 +3,12 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
+from rareratio.base.threads import thread_map
 from rareratio.base.types import Array, Mask
 from rareratio.fitting.starts import starts
 from rareratio.numerics.objective import Objective, scores
@@ -22,7 +25,7 @@ Attribution = Callable[[Array], Array]
 
 def prior_unit(rows: Rows) -> float:
     """What one row weighs against a safeguard. Weights below 1 on average cannot be repeats."""
-    return min(1.0, float(rows.totals.weight.sum()) / len(rows))
+    return min(1.0, rows.mean_weight)
 
 
 def event_shares(objective: Objective, coef: Array, attribution: Attribution) -> Array:
@@ -41,9 +44,16 @@ def _block_shares(raw: Array, attribution: Attribution, block: Block) -> Array |
     )
 
 
+class Start(NamedTuple):
+    """Coefficients near an optimum, and the sample that they were fitted to if there was one."""
+
+    coef: Array
+    sample: Objective | None = None
+
+
 def best_start(
     objective: Objective, penalty: Penalty, intercept: Array | float, n_starts: int, seed: int
-) -> Array:
+) -> Start:
     """The lowest of several local minima, found under a weak ridge on a bounded sample.
 
     The search ends early once three starts agree on the lowest. On a long table, the winner is
@@ -57,19 +67,25 @@ def best_start(
     thinning = (rows.totals.count / np.maximum(sample.rows.totals.count, 1)).max()
     firm = guarded.with_ridge(0.3 * unit * (thinning - 1))
     fits: list[Solution] = []
-    for start in starts(sample, penalty.free[:, 1:], intercept, n_starts, seed):
-        fits.append(minimise(sample, firm, start, tolerance=close, max_iterations=60))
+    waiting = starts(sample, penalty.free[:, 1:], intercept, n_starts, seed)
+    descend = partial(minimise, sample, firm, tolerance=close, max_iterations=60)
+    while batch := list(islice(waiting, 2 if fits else 3)):
+        fits += thread_map(descend, batch)
         fits.sort(key=lambda fit: fit.penalised)
         if len(fits) >= 3 and fits[2].penalised - fits[0].penalised < 0.5 * unit:
             break
     if thinning == 1:
-        return fits[0].coef
+        return Start(fits[0].coef)
     closer = objective.near(fits[0].coef, min(max(len(rows) // 10, _SEARCH_OTHERS), _CLOSER_ROWS))
-    return minimise(closer, guarded, fits[0].coef, tolerance=close, warm=True).coef
+    return Start(minimise(closer, guarded, fits[0].coef, tolerance=close, warm=True).coef, closer)
 
 
 def polish(
-    objective: Objective, penalty: Penalty, start: Array, attribution: Attribution
+    objective: Objective,
+    penalty: Penalty,
+    start: Array,
+    attribution: Attribution,
+    sample: Objective | None = None,
 ) -> tuple[Solution, Penalty]:
     """The exact optimum near `start`, and the penalty that it has.
 
@@ -77,7 +93,7 @@ def polish(
     penalty holds it fixed. If slopes still run away, the events are separable, and the returned
     penalty includes a weak ridge.
     """
-    fit = minimise(objective, penalty, start, max_iterations=60, warm=True)
+    fit = minimise(objective, penalty, start, max_iterations=60, warm=True, sample=sample)
     if fit.status is Status.CONVERGED and _twin(fit.coef, penalty.free) is None:
         return fit, penalty
     guarded = penalty.with_ridge(WEAK_RIDGE * prior_unit(objective.rows))

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import eigh, lapack
+from scipy.linalg import eigh
 
 from rareratio.base.errors import InputError
 from rareratio.base.types import Array, Indices, Mask
@@ -98,17 +98,6 @@ def _by_cluster(cluster: Indices, values: Array) -> tuple[Indices, Array]:
     names, codes = np.unique(cluster, return_inverse=True)
     rows = np.arange(len(codes))
     return names, sparse.csr_array((np.ones(len(codes)), (codes, rows))) @ values
-
-
-def invert(information: Array) -> Array:
-    """The inverse. Directions that the data do not determine get an enormous variance."""
-    unit = 1 / np.sqrt(np.maximum(np.abs(information.diagonal()), 1e-100))
-    matrix = information * unit * unit[:, None]
-    _, inverse, failed = lapack.dposv(matrix, np.eye(len(matrix)))
-    if failed:
-        values, vectors = np.linalg.eigh(matrix)
-        inverse = (vectors / np.maximum(values, 1e-16)) @ vectors.T
-    return inverse * unit * unit[:, None]
 
 
 def at_least(matrix: Array, floor: Array) -> Array:

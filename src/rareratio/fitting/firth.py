@@ -7,11 +7,12 @@ import numpy as np
 
 from rareratio.base.types import Array, Mask
 from rareratio.fitting.components import prior_unit
-from rareratio.fitting.covariance import expected_information, invert, row_information
+from rareratio.fitting.covariance import expected_information, row_information
 from rareratio.numerics.gram import Selection
 from rareratio.numerics.losses import Bernoulli
 from rareratio.numerics.objective import Objective, scores
 from rareratio.numerics.penalties import Penalty
+from rareratio.numerics.quadratic import invert
 from rareratio.numerics.rows import Block
 from rareratio.numerics.solver import Solution, Status, minimise
 from rareratio.theory.derivatives import Derivatives

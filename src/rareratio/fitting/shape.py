@@ -57,7 +57,7 @@ class Profile:
         self._objective, self._loss, self._penalty = objective, objective.loss, penalty
         self._start = start.copy()
         self._start[~penalty.free.any(axis=1) & (start[:, 0] < -50), 0] = _SILENT
-        self._unit = objective.rows.totals.weight.sum() / len(objective.rows)
+        self._unit = objective.rows.mean_weight
         self._fits: dict[float, Solution] = {}
         self.shape = shape
         self.origin = position_of(self._loss.model, shape)

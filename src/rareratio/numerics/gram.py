@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Literal
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import DTypeLike
 from scipy import sparse
 
@@ -73,18 +74,23 @@ class Selection:
         return result[self.mask[0]][:, self.mask[0]] if picked else result
 
     def _shared(self, x: Array, curvature: Array) -> Array:
-        """When all scores use every term, one product serves all pairs of scores."""
-        (count, width), (first, second) = self.mask.shape, np.tril_indices(len(self.mask))
-        size, total = max(4 * _TILE_CELLS // (width * len(first)), 256), 0.0
+        """When all scores use every term, each product of two terms serves all pairs of scores.
+
+        Term a times term a + s, counted round a circle, gives those products by one broadcast.
+        """
+        (count, width), (first, second) = self.mask.shape, np.tri(len(self.mask)).nonzero()
+        circle = (np.arange(width) + np.arange(width // 2 + 1)[:, None]) % width
+        size, total = max(4 * _TILE_CELLS // circle.size, 256), np.zeros((circle.size, len(first)))
         pairs, top = self._in_precision(curvature.T[first, second])
         for start in range(0, len(x), size):
             design = self._designs(x[start : start + size], pairs.dtype)[0].T
-            weighted = pairs[:, None, start : start + size] * design
-            total += top * product(design, weighted.reshape(-1, design.shape[1]).T).astype(float)
+            turned = sliding_window_view(np.vstack([design, design[: width // 2]]), design.shape)
+            products = (turned[:, 0] * design).reshape(circle.size, -1)
+            total += product(products, np.ascontiguousarray(pairs[:, start : start + size]).T)
+        blocks = np.empty((width, width, len(first)))
+        blocks[circle[0], circle] = blocks[circle, circle[0]] = total.reshape(*circle.shape, -1)
         result = np.empty((count, count, width, width))
-        result[first, second] = result[second, first] = np.transpose(total).reshape(
-            -1, width, width
-        )
+        result[first, second] = result[second, first] = top * blocks.T
         return result.transpose(0, 2, 1, 3).reshape(count * width, -1)
 
     def _in_precision(self, values: Array) -> tuple[Array, float]:

@@ -14,7 +14,7 @@ from rareratio.numerics.scaling import Scaling
 
 def scores(x: Matrix, raw: Array, offset: Array | None = None) -> Array:
     """The (n, K) scores of raw coefficients, column-major so that sums over K are fast."""
-    z = np.asfortranarray((raw[:, 1:] @ x.T).T)
+    z = np.asfortranarray((raw[:, 1:] @ x.astype(float, copy=False).T).T)
     z += raw[:, 0]
     if offset is not None:
         z += offset[:, None]
@@ -105,11 +105,11 @@ def _block_value(loss: Loss, raw: Array, block: Block) -> float:
 def _block_expansion(
     loss: Loss, raw: Array, selection: Selection, share: float, block: Block
 ) -> tuple[float, Array, Array | None]:
-    z = scores(block.x, raw, block.offset)
-    rows = loss.log_likelihood(z, block, 2 if share >= 1 else 1)
+    x = block.x.astype(float, copy=False)
+    rows = loss.log_likelihood(scores(x, raw, block.offset), block, 2 if share >= 1 else 1)
     value, slopes = _total(rows.value, block), weighted(rows.gradient, block)
     gradient = np.empty_like(raw)
-    gradient[:, 0], gradient[:, 1:] = slopes.sum(axis=0), product(slopes.T, block.x)
+    gradient[:, 0], gradient[:, 1:] = slopes.sum(axis=0), product(slopes.T, x)
     if share <= 0 or not np.isfinite(value):
         return value, gradient, None
     if share < 1:

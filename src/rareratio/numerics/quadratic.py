@@ -1,4 +1,4 @@
-"""The step of the solver: the minimum of a quadratic model plus an L1 penalty."""
+"""A quadratic model of the loss: its minimum under an L1 penalty, and its inverse curvature."""
 
 import numpy as np
 from scipy.linalg import lapack
@@ -28,6 +28,17 @@ def newton_step(hessian: Array, gradient: Array, coef: Array, l1: Array) -> Arra
     start = coef / unit
     end = _active_set(matrix, gradient * unit, start, l1 * unit)
     return np.where(end == 0, -coef, (end - start) * unit)
+
+
+def invert(information: Array) -> Array:
+    """The inverse. Directions that the data do not determine get an enormous variance."""
+    unit = 1 / np.sqrt(np.maximum(np.abs(information.diagonal()), 1e-100))
+    matrix = information * unit * unit[:, None]
+    _, inverse, failed = lapack.dposv(matrix, np.eye(len(matrix)))
+    if failed:
+        values, vectors = np.linalg.eigh(matrix)
+        inverse = (vectors / np.maximum(values, 1e-16)) @ vectors.T
+    return inverse * unit * unit[:, None]
 
 
 def _reflected(matrix: Array) -> Array:

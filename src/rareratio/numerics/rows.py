@@ -15,7 +15,7 @@ from rareratio.base.types import Array, Indices, Mask, Matrix
 
 Sum = TypeVar("Sum")
 
-_BLOCK_CELLS, _SUM_CELLS = 200_000, 2_000_000
+_BLOCK_CELLS, _SUM_CELLS = 200_000, 1_000_000
 _FEWEST_ROWS, _MOST_ROWS = 2_048, 32_768
 #: Blocks that a thread adds up before it reports, which bounds the partial sums in memory.
 _MOST_RUNS = 16
@@ -138,6 +138,11 @@ class Rows(ABC):
 
     def __len__(self) -> int:
         return int(self.totals.count.sum())
+
+    @property
+    def mean_weight(self) -> float:
+        """The unit of tolerances, so that scaling the weights changes nothing."""
+        return float(self.totals.weight.sum()) / len(self)
 
     def collect(self) -> Block:
         """All rows in one block, for a table that is known to be short."""

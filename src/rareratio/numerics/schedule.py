@@ -5,9 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from rareratio.base.types import Mask
+from rareratio.base.types import Array, Mask
 from rareratio.numerics.objective import Expansion, Objective
-from rareratio.numerics.steps import Step
+from rareratio.numerics.penalties import Penalty
+from rareratio.numerics.stand_in import StandIn
+from rareratio.numerics.steps import Step, support
 
 #: A fit to within this many log-likelihood units can do with a much rougher Hessian.
 _ROUGH = 0.05
@@ -24,11 +26,16 @@ class Schedule:
 
     objective: Objective
     tolerance: float | None
+    stand_in: StandIn | None = None
     setbacks: int = 0
 
     @property
     def _rough(self) -> bool:
         return self.tolerance is not None and self.tolerance >= _ROUGH
+
+    def _wide(self, selected: Mask) -> bool:
+        """Whether one score's Hessian costs as much as many gradients."""
+        return self.tolerance is None and len(selected) == 1 and selected.sum() > 60
 
     def _sampled(self, selected: Mask) -> float:
         """The share of the rows that makes a good enough Hessian: all, unless they are many."""
@@ -36,6 +43,8 @@ class Schedule:
         size, most = max(hessian_rows(selected), len(rows) // 40), 0.25
         if self._rough:
             size, most = max(800, 14 * int(selected.sum())), 0.7
+        elif self._wide(selected) and size > most * len(rows):
+            size, most = 25 * int(selected.sum()), 0.5
         return 1.0 if rows.passes_are_costly or size > most * len(rows) else size / len(rows)
 
     def fresh(self, selected: Mask) -> float:
@@ -43,24 +52,51 @@ class Schedule:
         share = self._sampled(selected) * (8 if len(selected) > 1 and not self._rough else 1)
         return 1.0 if self.setbacks > 3 or share > 0.7 else share
 
-    def first(self, selected: Mask, *, warm: bool) -> float:
+    def consider(self, sample: Objective, penalty: Penalty, coef: Array) -> None:
+        """Let the sample stand in, if it is much shorter than the table and can be trusted."""
+        if 4 * len(sample.rows) < len(self.objective.rows):
+            self.stand_in = StandIn.at(sample, penalty, coef, support(coef, penalty))
+
+    def first_pass(self, coef: Array, selected: Mask, *, warm: bool) -> Expansion:
         """The pass after a pilot is never the last, so even costly rows can spare most of it."""
-        rows = self.objective.rows
+        rows, share = self.objective.rows, self.fresh(selected)
+        if self.stand_in is not None:
+            return replace(self.objective.expand(coef, selected, 0), hessian=self.stand_in.hessian)
         if rows.passes_are_costly and len(selected) == 1 and not warm:
             share = 10 * hessian_rows(selected) / len(rows)
-            return share if share < 0.25 else 1.0
-        return self.fresh(selected)
+            share = share if share < 0.25 else 1.0
+        return self.objective.expand(coef, selected, share)
+
+    @cached_property
+    def precision(self) -> float:
+        """The relative error in standard errors that is not worth another pass of this length."""
+        return min(max(1e-9 * len(self.objective.rows), 1e-5), 1e-3)
 
     @cached_property
     def small_step(self) -> float:
-        """A last step that is too small to be worth another pass, the more so the longer that is.
+        """A last step that leaves the Hessian within the `precision`, even for a rare category."""
+        return max(self.precision / 8, 1e-5)
 
-        It is still taken. Standard errors, which come from before it, are off by less than this.
-        """
-        return min(max(1e-9 * len(self.objective.rows), 1e-6), 1e-3)
+    def _first_rate(self, wanted: Mask) -> float:
+        """The second step's likely size over the first's. Several scores can drift a long way."""
+        if self.stand_in is None:
+            return 0.1
+        return max(0.1, self.stand_in.noise) if len(wanted) == 1 else 0.5
+
+    @cached_property
+    def _reach(self) -> float:
+        """The longest step that may follow the last pass."""
+        return self.small_step if self.stand_in is None else 15 * self.precision
+
+    def finish(self, here: Expansion, step: Step, penalty: Penalty) -> Expansion | None:
+        """The expansion after this step, if the stand-in can give it in place of a pass."""
+        ready = self.tolerance is None and here.exact and step.complete
+        if self.stand_in is None or not ready or step.size > self._reach:
+            return None
+        return self.stand_in.carried(here, step.move, penalty, self.precision)
 
     def in_precision(self, here: Expansion, share: float) -> Objective:
-        """The objective, with single-precision Hessians where that loses under a `small_step`."""
+        """The objective, with single-precision Hessians where that keeps the `precision`."""
         rows, scaling = self.objective.rows, self.objective.scaling
         loose = share < 1 or (self.tolerance is not None and self.tolerance > 1e-2)
         if share == 0 or len(rows) < (5_000 if loose else 500_000):
@@ -72,13 +108,16 @@ class Schedule:
         return replace(self.objective, single_precision=True) if safe else self.objective
 
     def after(self, here: Expansion, step: Step, before: Step, wanted: Mask) -> tuple[Mask, float]:
-        rate = step.size / max(before.size, 1e-300) or 0.1
+        rate = step.size / max(before.size, 1e-300) or self._first_rate(wanted)
         # The more a Hessian costs, the longer updates of it are worth trying.
         slow = rate > (0.9 if len(wanted) > 1 and not self._rough else 0.5)
-        self.setbacks += slow and (step.size < 0.5 or not self._rough)
-        if self.tolerance is None and step.size * rate <= 0.7 * self.small_step:
+        # One score takes a huge step only along a rare term that the sampled Hessian has missed.
+        astray = len(wanted) == 1 and step.size > 5
+        self.setbacks += astray or (slow and (step.size < 0.5 or not self._rough))
+        coming = step.size * (min(rate, 30 * step.size) if here.exact else rate)
+        if self.tolerance is None and coming <= (0.3 if self._wide(wanted) else 0.7) * self._reach:
             return wanted, 1.0
         steady = not slow and step.size < 0.4 and (wanted <= here.selected).all()
-        if steady and self._sampled(wanted) < 1:
+        if steady and (self._sampled(wanted) < 1 or self._wide(wanted)):
             return here.selected, 0.0
         return wanted, self.fresh(wanted)

@@ -2,7 +2,8 @@
 
 When events are rare, the curvature lies in the events and a few hard non-events. So a long
 table is first fitted on a sample. Every later pass takes the exact gradient of all rows, with a
-Hessian from the influential rows or from a BFGS update, until the last pass takes the exact one.
+Hessian from that sample, from the influential rows or from a BFGS update, until the last pass takes
+the exact one.
 """
 
 from dataclasses import dataclass, replace
@@ -16,7 +17,7 @@ from rareratio.numerics.limited_memory import MOST_ITERATIONS, limited_memory
 from rareratio.numerics.objective import Expansion, Objective
 from rareratio.numerics.penalties import Penalty
 from rareratio.numerics.schedule import Schedule, hessian_rows
-from rareratio.numerics.steps import Step, line_search, support, working_set
+from rareratio.numerics.steps import Step, levelled, line_search, support, working_set
 
 #: Beyond this many moving coefficients no Hessian is formed.
 MOST_NEWTON_COEFFICIENTS = 2_500
@@ -60,6 +61,7 @@ def minimise(
     tolerance: float | None = None,
     max_iterations: int = 200,
     warm: bool = False,
+    sample: Objective | None = None,
 ) -> Solution:
     """Minimise the objective plus the penalty.
 
@@ -70,47 +72,54 @@ def minimise(
         under another penalty, whose last pass is then reused.
     tolerance
         Stop when a Newton step promises less than this, in log-likelihood units. By default the
-        solver goes on until that step also moves no coefficient by more than 1e-6 (up to 1e-3 on a
+        solver goes on until that step also moves no coefficient by more than 1e-5 (1e-4 on a
         million rows), takes it, and reports the Hessian of all rows.
     warm
         The start is close to the answer already, so a long table needs no fit to a sample.
+    sample
+        The objective on a sample of the rows, if a warm start was fitted to one.
     """
+    schedule = Schedule(objective, tolerance)
     with single_threaded_blas():
         if isinstance(start, Solution):
-            here = start.expansion
-        else:
-            selected = support(start, penalty)
-            if selected.sum() > MOST_NEWTON_COEFFICIENTS:
-                return _without_hessian(objective, penalty, start)
-            if not warm:
-                start = _pilot(objective, penalty, start)
-                selected = support(start, penalty)
-            share = Schedule(objective, tolerance).first(selected, warm=warm)
-            here = objective.expand(start, selected, share)
-        return _descend(objective, penalty, here, tolerance, max_iterations)
+            return _descend(schedule, penalty, start.expansion, max_iterations)
+        if support(start, penalty).sum() > MOST_NEWTON_COEFFICIENTS:
+            return _without_hessian(objective, penalty, start)
+        if not warm and (sample := _pilot_sample(objective, penalty)) is not None:
+            start = _pilot(sample, penalty, start)
+        if sample is not None and not _has_kinks(objective, start):
+            schedule.consider(sample, penalty, start)
+        here = schedule.first_pass(start, support(start, penalty), warm=warm)
+        return _descend(schedule, penalty, here, max_iterations)
 
 
-def _pilot(objective: Objective, penalty: Penalty, start: Array) -> Array:
-    """On a long table, a fit to a sample. Its slight ridge is for samples that are separable."""
+def _pilot_sample(objective: Objective, penalty: Penalty) -> Objective | None:
+    """The objective on a sample, if the table is long enough for that to pay."""
     rows = objective.rows
     size = hessian_rows(penalty.free) * (10 if rows.passes_are_costly else 1)
     if len(rows) < 10 * size and not rows.passes_are_costly:
-        return start
-    sample = objective.on(rows.sample(size, 3 * size))
-    noise = rows.totals.weight.sum() / len(sample.rows)
-    fit = minimise(sample, penalty.with_ridge(1e-3 * noise), start, tolerance=noise, warm=True)
-    return fit.coef
+        return None
+    return objective.on(rows.sample(size, 3 * size))
 
 
-def _descend(
-    objective: Objective, penalty: Penalty, here: Expansion, tolerance: float | None, limit: int
-) -> Solution:
+def _pilot(sample: Objective, penalty: Penalty, start: Array) -> Array:
+    """A fit to within the sample's own noise. Its slight ridge is for separable samples."""
+    noise = sample.rows.mean_weight
+    return minimise(
+        sample, penalty.with_ridge(1e-3 * noise), start, tolerance=noise, warm=True
+    ).coef
+
+
+def _has_kinks(objective: Objective, coef: Array) -> bool:
+    return len(coef) > 1 and getattr(objective.loss, "has_kinks", False)
+
+
+def _descend(schedule: Schedule, penalty: Penalty, here: Expansion, limit: int) -> Solution:
+    objective, tolerance = schedule.objective, schedule.tolerance
     step = Step(np.zeros_like(here.coef), np.inf, np.inf, False)
     if not np.isfinite(here.value):
         return _solution(here, step, penalty, Status.STALLED, 0)
-    unit = objective.rows.totals.weight.sum() / len(objective.rows)
-    schedule, kinks = Schedule(objective, tolerance), 0
-    kinked = len(here.coef) > 1 and getattr(objective.loss, "has_kinks", False)
+    unit, kinks, kinked = objective.rows.mean_weight, 0, _has_kinks(objective, here.coef)
     for iteration in range(limit):
         before, step = step, Step.at(here, penalty)
         selected = working_set(here, here.coef + step.move, penalty) | support(here.coef, penalty)
@@ -118,7 +127,14 @@ def _descend(
             return _without_hessian(objective, penalty, here.coef)
         if status := _verdict(here, step, tolerance, schedule.small_step, unit):
             return _solution(here, step, penalty, status, iteration)
+        if (end := schedule.finish(here, step, penalty)) is not None:
+            last = Step.at(end, penalty)
+            if last.complete and last.size <= schedule.precision:
+                return _solution(end, last, penalty, Status.CONVERGED, iteration)
         wanted, share = schedule.after(here, step, before, selected)
+        if iteration == 0 and len(here.coef) == 1 and not here.coef[0, 1:].any():
+            others, events = objective.rows.totals.weight
+            step = levelled(step, here, events / (events + others)) if penalty.free[0, 0] else step
         there = line_search(schedule.in_precision(here, share), penalty, here, step, wanted, share)
         kinks = kinks + 1 if _broke_its_promise(here, there or here, step, penalty, unit) else 0
         settled = kinked and step.complete and step.size < 0.05 and step.gain < 2e-3 * unit
@@ -157,7 +173,7 @@ def _verdict(
         return None
     if tolerance is not None:
         return Status.CONVERGED if step.gain <= tolerance else None
-    if here.exact and step.size <= small and step.gain <= max(1e-2, 300 * small) * unit:
+    if here.exact and step.size <= small and step.gain <= 1e-2 * unit:
         return Status.CONVERGED
     # Tiny gains from tiny steps are the last digits of convergence, not a flat direction.
     flat = step.gain <= 1e-9 * unit and (step.size > 1e-3 or step.gain <= 1e-14 * unit)

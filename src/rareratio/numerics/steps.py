@@ -61,6 +61,18 @@ class Step:
         return Step(move, gain, float(size.max()), bool((moving == wanted).all()))
 
 
+def levelled(step: Step, here: Expansion, event_rate: float) -> Step:
+    """One score's step from no slopes, with its intercept lowered to keep the mean risk.
+
+    Spreading the scores raises a rare event's mean risk, which Newton's method sees only later.
+    """
+    slopes = step.move[here.selected][1:]
+    variance = slopes @ here.hessian[1:, 1:] @ slopes / max(here.hessian[0, 0], 1e-300)
+    move = step.move.copy()
+    move[0, 0] -= (0.5 - event_rate) * np.clip(variance, 0, _LONGEST_STEP)
+    return replace(step, move=move)
+
+
 def line_search(
     objective: Objective,
     penalty: Penalty,

@@ -9,6 +9,7 @@ import numpy as np
 from rareratio.base.checks import check_choice, check_count, check_number, check_seed, check_weights
 from rareratio.base.display import Table
 from rareratio.base.errors import InputError
+from rareratio.base.threads import single_threaded_blas
 from rareratio.base.types import TableLike
 from rareratio.features.encoder import Encoder
 from rareratio.features.groups import Groups, resolve_groups, without_redundant
@@ -163,10 +164,12 @@ class DetectableClassifier(BaseDetectable):
             A label for each row. Rows that share one are dependent, and get clustered errors.
         """
         self._check_parameters()
-        data = self._load(X, y, sample_weight=sample_weight, offset=offset, cluster=cluster)
-        problem = self._problem(data, penalised=self.alpha > 0)
-        record = self._describe(data, *self._estimate(problem))
-        if problem.groups.free and record.loss.model.exchangeable(len(record.penalty.free)):
+        with single_threaded_blas():
+            data = self._load(X, y, sample_weight=sample_weight, offset=offset, cluster=cluster)
+            problem = self._problem(data, penalised=self.alpha > 0)
+            record = self._describe(data, *self._estimate(problem))
+        count = len(problem.groups.names)
+        if count > 1 and problem.groups.free and record.loss.model.exchangeable(count):
             record = record.by_share()
         self._store(data, record)
         return self
@@ -322,8 +325,8 @@ class DetectableClassifier(BaseDetectable):
         penalties = [Penalty.elastic_net(members, a * total, self.l1_ratio) for a in grid[order]]
         if len(members) > 1:
             seed = check_seed(self.random_state)
-            start = best_start(objective, penalties[0], intercepts, self.n_starts, seed)
-        fits = follow(objective, penalties, start, 1e-4 * total / len(data.rows))
+            start = best_start(objective, penalties[0], intercepts, self.n_starts, seed).coef
+        fits = follow(objective, penalties, start, 1e-4 * data.rows.mean_weight)
         coef, values = zip(*((fit.coef, -fit.value) for fit in fits), strict=True)
         raw = objective.scaling.to_raw(np.array(coef[order]))
         names = tuple(term.name for term in problem.encoder.terms)

@@ -17,6 +17,7 @@ from rareratio.fitting.starts import flat_start
 from rareratio.numerics.losses import Bernoulli
 from rareratio.numerics.objective import Objective
 from rareratio.numerics.penalties import Penalty
+from rareratio.numerics.quadratic import invert
 from rareratio.numerics.rows import Block, Rows
 from rareratio.numerics.solver import Solution, Status, minimise
 from rareratio.theory.model import DetectableModel
@@ -96,8 +97,8 @@ def fit_components(
 ) -> Fit:
     """The best of several starts. Separable events get a weak ridge, which keeps them finite."""
     intercepts = null_intercepts(objective, len(penalty.free))
-    start = best_start(objective, penalty, intercepts, n_starts, seed)
-    solution, used = polish(objective, penalty, start, loss_of(objective).model.attribution)
+    start, sample = best_start(objective, penalty, intercepts, n_starts, seed)
+    solution, used = polish(objective, penalty, start, loss_of(objective).model.attribution, sample)
     if penalty.l1.any() or penalty.l2.any() or not used.l2.any():
         return Fit(solution, used)
     sizes = np.abs(solution.coef[:, 1:]).max(axis=0)
@@ -150,7 +151,7 @@ def coefficient_covariance(
     else:
         information = covariance.observed_information(objective, fit.solution, estimated)
         name = "observed information"
-    bread = covariance.invert(information)
+    bread = invert(information)
     if not robust:
         return bread, name
     if some.cluster is None:

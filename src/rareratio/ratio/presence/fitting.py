@@ -11,12 +11,13 @@ from rareratio.features.bases import Basis
 from rareratio.features.encoder import Term
 from rareratio.features.groups import Groups
 from rareratio.fitting.components import best_start, event_shares, polish
-from rareratio.fitting.covariance import invert, observed_information
+from rareratio.fitting.covariance import observed_information
 from rareratio.fitting.estimates import Estimates
 from rareratio.fitting.starts import flat_start
 from rareratio.numerics.objective import Objective
 from rareratio.numerics.penalties import Penalty
 from rareratio.numerics.poisson import PoissonProcess
+from rareratio.numerics.quadratic import invert
 from rareratio.numerics.rows import Block, MemoryRows, Rows
 from rareratio.numerics.scaling import Scaling
 from rareratio.numerics.solver import MOST_NEWTON_COEFFICIENTS, Solution, Status, minimise
@@ -88,7 +89,7 @@ class Problem:
         flat = np.array([ln_q_exp(-np.log(count), q) for q in np.broadcast_to(self.limit.q, count)])
         if count == 1:
             return flat_start(self.members, flat)
-        return best_start(objective, penalty, flat, _STARTS, self.seed)
+        return best_start(objective, penalty, flat, _STARTS, self.seed).coef
 
     @cached_property
     def _n_others(self) -> float:

@@ -18,9 +18,9 @@ from rareratio.features.bases import Basis
 from rareratio.features.encoder import Term
 from rareratio.features.standard import balanced_weights
 from rareratio.features.term_blocks import Product
-from rareratio.fitting.covariance import invert
 from rareratio.numerics.objective import Expansion, Objective
 from rareratio.numerics.penalties import Penalty
+from rareratio.numerics.quadratic import invert
 from rareratio.numerics.rows import Block
 from rareratio.numerics.solver import MOST_NEWTON_COEFFICIENTS, Solution, minimise
 
