@@ -1,5 +1,9 @@
 """DensityRatio's accuracy, and awkward but ordinary samples for it and LogisticRatio."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import polars as pl
 import pytest
@@ -176,3 +180,14 @@ def test_the_earnings_of_the_experiment_are_recovered():
     _, held_out = model.fit_held_out(target=target.drop("re78"), source=source.drop("re78"))
     for weights in (np.exp(held_out), model.predict(source)):
         assert np.average(source["re78"], weights=weights) == pytest.approx(4555, abs=750)
+
+
+def test_trees_on_other_threads_print_nothing():
+    program = """
+import numpy as np, rareratio as rr
+rng = np.random.default_rng(0)
+rr.DensityRatio().fit_samples(target=rng.normal(2, 1, (60, 2)), source=rng.normal(0, 1, (60, 2)))
+"""
+    environment = os.environ | {"OMP_NUM_THREADS": "2"}
+    run = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True)
+    assert (run.returncode, run.stdout, run.stderr) == (0, b"", b"")

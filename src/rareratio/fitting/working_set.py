@@ -5,6 +5,7 @@ taken once a round, in single precision on long samples, and the solver reuses i
 """
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -38,12 +39,15 @@ class WorkingSet:
 
     def __init__(self, basis: Basis, sample: Block, loss: Loss) -> None:
         self._sample, self._loss = sample, loss
-        self._dtype = np.float32 if len(sample) * basis.n_terms > _MOST_DOUBLE_CELLS else np.float64
+        long = len(sample) * basis.n_terms > _MOST_DOUBLE_CELLS
+        self._dtype: Any = np.float32 if long else np.float64
         self._all = basis.transform(sample.x, self._dtype)
         # Fresh memory is slow to touch, so the chosen columns always go to the same place.
         self._room = np.empty(self._all.shape, order="F")
-        self.terms, self.coef, self.hessian = np.arange(0), np.zeros(1), np.zeros((1, 1))
-        self.scores = np.zeros(len(sample))
+        self.terms = np.arange(0)
+        self.coef: Array = np.zeros(1)
+        self.hessian: Array = np.zeros((1, 1))
+        self.scores: Array = np.zeros(len(sample))
 
     @property
     def _x(self) -> Array:

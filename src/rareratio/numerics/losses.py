@@ -1,6 +1,6 @@
 """Losses. Each sees the K scores of a block of rows, and never the columns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -46,7 +46,7 @@ def outer(first: Array, second: Array) -> Array:
     return (first.T[:, None] * second.T[None]).transpose(2, 0, 1)
 
 
-def _combined(parts: list[Array]) -> Derivatives:
+def _combined(parts: Sequence[Array]) -> Derivatives:
     value, *rest = parts
     return Derivatives(value, *(*rest, None, None)[:2])
 

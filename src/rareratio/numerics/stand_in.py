@@ -29,12 +29,12 @@ class StandIn:
         """None if a rare category or a heavy tail leaves some term to a few sampled rows."""
         rows = sample.rows.collect()
         others = np.flatnonzero(~rows.event)
-        events, *halves = thread_map(
+        events, even, odd = thread_map(
             lambda part: sample.on(rows.take(part)).expand(coef, selected).hessian,
             [rows.event_rows, others[::2], others[1::2]],
         )
-        noise = _disagreement(*(events + 2 * half for half in halves), penalty.l2[selected])
-        return StandIn(sample, events + sum(halves), noise) if noise < _MOST_NOISE else None
+        noise = _disagreement(events + 2 * even, events + 2 * odd, penalty.l2[selected])
+        return StandIn(sample, events + even + odd, noise) if noise < _MOST_NOISE else None
 
     def carried(
         self, here: Expansion, move: Array, penalty: Penalty, allowed: float

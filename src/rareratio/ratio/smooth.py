@@ -50,7 +50,7 @@ def _repeated(table: Block, totals: Array) -> Block:
 
 def _squared_shares(totals: Array, block: Block) -> Array:
     side = block.event.astype(np.intp)
-    return np.bincount(side, (block.weights / totals[side]) ** 2, minlength=2)
+    return np.bincount(side, (block.weights / totals[side]) ** 2, minlength=2).astype(float)
 
 
 def _rescaled(factors: Array, block: Block) -> Block:

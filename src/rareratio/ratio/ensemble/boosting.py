@@ -1,5 +1,6 @@
 """Cross-fitted boosted trees, for steps and for interactions of many columns."""
 
+import threading
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,7 @@ from rareratio.ratio.ensemble.forest import Forest
 
 _ROUNDS_PER_CHECK, _MOST_CHECKS, _PATIENCE = 4, 100, 3
 _LONG_TABLE = 30_000
+_thread = threading.local()
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +100,17 @@ def _boosters(z: Array, sample: Block, folds: list[Indices], options: dict[str, 
     return boosters
 
 
+def _silence_this_thread() -> None:
+    """LightGBM keeps its verbosity for each thread, and sets it whenever it reads parameters."""
+    import lightgbm
+
+    if not hasattr(_thread, "silent"):
+        lightgbm.Dataset(np.zeros((1, 1)), params={"verbose": -1, "num_threads": 1}).construct()
+        _thread.silent = True
+
+
 def _advance(booster: Any) -> float:
+    _silence_this_thread()
     for _ in range(_ROUNDS_PER_CHECK):
         booster.update()
     return float(booster.eval_valid()[0][2])

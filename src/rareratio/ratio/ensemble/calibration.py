@@ -62,7 +62,8 @@ class Calibration:
 
 
 def _knots(score: Array) -> Array:
-    return np.linspace(*np.clip([score.min(), score.max()], -_FARTHEST, _FARTHEST), _KNOTS)
+    low, high = np.clip([score.min(), score.max()], -_FARTHEST, _FARTHEST)
+    return np.linspace(low, high, _KNOTS)
 
 
 def _likely_bound(distance: Array, belief: Array) -> float:
@@ -77,11 +78,11 @@ def _binned(score: Array, sample: Block) -> tuple[Array, Array, Array]:
     quantiles = ordered[np.arange(1, _BINS) * len(score) // _BINS]
     edges = np.unique(np.append(quantiles, np.linspace(ordered[0], ordered[-1], _BINS)))
     bins, weights = np.searchsorted(edges, score), sample.weights
-    total = np.bincount(bins, weights)
+    total = np.bincount(bins, weights).astype(float)
     used = total > 0
     mean = np.bincount(bins, weights * score)[used] / total[used]
     total[-1] += _UNSEEN_SOURCE
-    return mean, np.bincount(bins, weights * sample.event)[used], total[used]
+    return mean, np.bincount(bins, weights * sample.event)[used].astype(float), total[used]
 
 
 def _prior() -> tuple[Array, Array, Array]:

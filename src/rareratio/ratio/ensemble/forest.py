@@ -57,7 +57,7 @@ class Forest:
     def _reachable(self) -> list[tuple[int, Array, Indices]]:
         """For each column: its thresholds, and between them the leaves that each tree allows."""
         bits = np.min_scalar_type(2 ** self.value.shape[1] - 1)
-        tables = []
+        tables: list[Any] = []
         for column in np.unique(self.column[self.left > 0]):
             at = np.nonzero((self.column == column) & (self.left > 0))
             thresholds, rank = np.unique(self.threshold[at], return_inverse=True)

@@ -64,7 +64,7 @@ class Roster:
         self.sample = sample
         self._loss = TwoSampleLogistic(log_prior_odds(sample))
         self._members: list[Member] = []
-        self._held_out = [np.zeros(len(sample))]
+        self._held_out: list[Array] = [np.zeros(len(sample))]
         self.least_loss = self._null_loss = self._total_loss(self._held_out[0])
 
     def _total_loss(self, log_ratio: Array) -> float:
@@ -99,7 +99,8 @@ class Roster:
 
     def combine(self) -> tuple[Ensemble, Array]:
         """The ensemble, and its held-out log ratios."""
-        held_out, weights = np.array(self._held_out).T, np.zeros(0)
+        held_out = np.array(self._held_out).T
+        weights: Array = np.zeros(0)
         if self._members:
             prior = np.array([_NO_SHIFT, *(MEMBERS[member.name] for member in self._members)])
             weights = stack_members(held_out, self.sample, self._loss, prior)[1:]
