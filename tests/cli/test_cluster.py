@@ -78,7 +78,7 @@ def test_presence_takes_a_background_on_disk(run, parts, scheduler):
     command = "presence --presence parts --only line=B --background parts --columns heat"
     command += " --weights w --folds 0 --json"
     facts = run(command, "--scheduler", scheduler).json["facts"]
-    assert (facts["target rows"], facts["source rows"]) == ((parts["line"] == "B").sum(), 1_500)
+    assert (facts["presences"], facts["background rows"]) == ((parts["line"] == "B").sum(), 1_500)
 
 
 def test_predict_streams_without_a_cluster(run, parts, pumps, monkeypatch):

@@ -16,7 +16,9 @@ from rareratio.cli.options import Columns, Reading
 from rareratio.cli.output import Log
 from rareratio.files.tables import Spelling, TableFile, open_table
 
-_NAMED_AS_ID = re.compile(r"(?i:(^|[\W_])(id|udi|uid|index)$|^id[\W_])|[a-z](Id|ID)$|番号$")
+_NAMED_AS_ID = re.compile(
+    r"(?i:(^|[\W_])(id|udi|uid|index|row_?names?)$|^id[\W_]|^unnamed: 0$)|[a-z](Id|ID)$|番号$"
+)
 _FEWEST_IDENTIFIERS = 20
 
 
@@ -87,7 +89,7 @@ def read_predictors(
     numbering = [
         name
         for name in ([] if chosen.columns else names)
-        if all(_numbers_rows(frame.get_column(name)) for frame in frames)
+        if _numbers_rows([frame.get_column(name) for frame in frames])
     ]
     if numbering:
         log.note(
@@ -119,7 +121,8 @@ def _choose(
         if missing := [name for name in names if not other.spelling_of(name)]:
             raise InputError(
                 f"{other.path.name} lacks {listing(missing)}, which {first.path.name} has. "
-                "Use the same names in both, or leave the column out with --ignore."
+                "Use the same names in both, or leave the column out with --ignore. In compare, "
+                "name an outcome with --outcome."
             )
         extra = [name for name in wanted(other, other.columns) if name not in shared]
         if extra and not chosen.columns:
@@ -151,13 +154,18 @@ def kind_of(column: pl.Series) -> str | None:
     return "text" if column.dtype in (pl.String, pl.Categorical, pl.Enum) else "numbers"
 
 
-def _numbers_rows(column: pl.Series) -> bool:
-    """Whole numbers, all different, that count from 0 or 1 or are called an ID."""
-    if not column.dtype.is_integer() or column.has_nulls() or len(column) < _FEWEST_IDENTIFIERS:
+def _numbers_rows(columns: Sequence[pl.Series]) -> bool:
+    """Whole numbers that never repeat in a table, and that count the rows of one or name an ID."""
+    distinct = (c.dtype.is_integer() and c.drop_nulls().n_unique() == len(c) for c in columns)
+    return all(distinct) and any(map(_counts_or_identifies, columns))
+
+
+def _counts_or_identifies(column: pl.Series) -> bool:
+    if len(column) < _FEWEST_IDENTIFIERS:
         return False
     low, high = (int(end) for end in (column.to_numpy().min(), column.to_numpy().max()))
     counts = high - low + 1 == len(column) and (low in (0, 1) or len(column) > 500)
-    return bool(counts or _NAMED_AS_ID.search(column.name)) and column.n_unique() == len(column)
+    return bool(counts or _NAMED_AS_ID.search(column.name))
 
 
 def read_groups(file: TableFile, words: Sequence[str]) -> int | str | dict[str, list[str]]:

@@ -83,7 +83,7 @@ class Curves:
 
     def __call__(self, x: Matrix) -> Matrix:
         if not sparse.issparse(x):
-            terms = np.asarray(x[:, self.sources], float)
+            terms = np.asarray(x.take(self.sources, axis=1), float)
             np.clip(terms, self.low, self.high, out=terms)
             for j in self.warped:
                 terms[:, j] = self.warps[j](terms[:, j])
@@ -91,6 +91,8 @@ class Curves:
         bent, plain = np.flatnonzero(self.bent), np.flatnonzero(~self.bent)
         if not len(bent):
             return x[:, self.sources]
+        if 4 * len(bent) > len(self.sources):  # too full to gain from staying sparse
+            return self(x.toarray())
         read, sources = np.unique(self.sources[bent], return_inverse=True)
         curved = replace(self.take(bent), sources=sources)(x[:, read].toarray())
         joined = sparse.hstack([x[:, self.sources[plain]], sparse.csr_array(curved)], format="csr")
@@ -139,5 +141,7 @@ def _knots(x: Array, sample: Block) -> list[Array]:
     for column in x.T:
         order = np.argsort(column)
         found = np.unique(column[order[np.searchsorted(np.cumsum(weights[order]), levels)]])
-        knots.append(found if len(found) > 2 else found[:0])
+        # One stretch adds nothing, unless it sets aside stray values, such as a code of 999.
+        has_strays = np.ptp(found) < np.ptp(column)
+        knots.append(found if len(found) > 2 or has_strays else found[:0])
     return knots

@@ -83,8 +83,18 @@ class Objective:
             partial(_block_expansion, self.loss, self.scaling.to_raw(coef), selection, share)
         )
         hessian = np.empty((0, 0)) if hessian is None else -hessian
+        if 0 < share < 1 and hessian.size:
+            hessian.flat[:: len(hessian) + 1] += self._unseen_curvature(share)[
+                selected.nonzero()[1]
+            ]
         gradient = -self.scaling.gradient(gradient)
         return Expansion(coef, -value, gradient, selected, hessian, share >= 1)
+
+    def _unseen_curvature(self, share: float) -> Array:
+        """One sampled row for each indicator, or a step along one that was missed is endless."""
+        weight, scaling = self.rows.totals.weight, self.scaling
+        one_row = weight.prod() / weight.sum() / (share * len(self.rows))
+        return np.append(0.0, scaling.binary * one_row / scaling.scale**2)
 
 
 def _total(values: Array, block: Block) -> float:

@@ -1,10 +1,11 @@
 """Standardised columns without a standardised copy: the coefficients are converted instead."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from rareratio.base.types import Array
+from rareratio.base.types import Array, Mask
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +21,11 @@ class Scaling:
     @staticmethod
     def identity(n_terms: int) -> "Scaling":
         return Scaling(np.zeros(n_terms), np.ones(n_terms))
+
+    @cached_property
+    def binary(self) -> Mask:
+        """Which terms have the mean and variance of a 0/1 indicator."""
+        return np.isclose(self.scale**2, self.centre * (1 - self.centre), atol=0)
 
     def to_raw(self, coef: Array) -> Array:
         """The same scores, as coefficients of the terms in their own units."""

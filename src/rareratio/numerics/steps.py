@@ -81,13 +81,17 @@ def line_search(
     selected: Mask,
     share: float,
 ) -> Expansion | None:
-    """Backtrack until the loss falls enough. The first trial mostly holds, so is a full pass."""
+    """Backtrack until the loss falls enough.
+
+    The first trial mostly holds, so it is a full pass, except for a long step of several scores.
+    """
     base = here.value + penalty(here.coef)
     longest = max(_LONGEST_STEP, float(np.abs(here.coef).max()))
     length = min(1.0, longest / max(np.abs(step.move).max(), 1e-300))
     coef = here.coef + length * step.move
-    there = objective.expand(coef, selected, share)
-    value = there.value
+    doubtful = len(coef) > 1 and step.size > 0.5 and not objective.rows.passes_are_costly
+    there = here if doubtful else objective.expand(coef, selected, share)
+    value = objective.value(coef) if doubtful else there.value
     for _ in range(30):
         rise = value + penalty(coef) - base
         if rise <= -1e-4 * length * step.gain + 1e-13 * abs(base):

@@ -81,6 +81,8 @@ class BaseRatio(BaseEstimator):
     _drops_redundant: ClassVar[bool] = True
     #: Whether `_fit` makes do with sums and bounded samples of the rows.
     _fits_on_dask: ClassVar[bool] = False
+    #: What the summary calls the rows of the two samples.
+    _sample_names: ClassVar[tuple[str, str]] = ("target rows", "source rows")
 
     def _fit(self, samples: Samples) -> None:
         raise NotImplementedError
@@ -219,7 +221,7 @@ class BaseRatio(BaseEstimator):
         own, (source, target) = self._details(), self.totals_.count.tolist()
         return Summary(
             own.title,
-            {"target rows": target, "source rows": source} | own.facts,
+            dict(zip(self._sample_names, (target, source), strict=True)) | own.facts,
             own.tables | {"columns": self.encoder_.describe()},
             self.warnings_ + own.warnings,
             own.notes,

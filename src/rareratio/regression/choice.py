@@ -17,12 +17,14 @@ from rareratio.numerics.scaling import Scaling
 from rareratio.numerics.solver import minimise
 from rareratio.regression.likelihood import Fit, loss_of, warn_about
 from rareratio.regression.record import Record
-from rareratio.regression.structures import Structure, Training
+from rareratio.regression.structures import Structure, Training, roughly
 
 #: A penalty lets a model have more coefficients than events, but not with fewer events than this.
 _FEW_EVENTS = 10
 #: Curved terms of a longer table are made anew in each pass, to save memory.
 _MOST_KEPT_CELLS = 30_000_000
+#: Beyond this cost of a Hessian, the last digits of a penalised fit are not worth their time.
+_MOST_EXACT_WORK = 1e9
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +85,9 @@ class Choice:
         unit = rows.totals.weight[rare] / rows.totals.count[rare]
         penalty = training.penalty(self.structure, self.strength, self.coef)
         penalty = replace(penalty, l1=penalty.l1 * unit, l2=penalty.l2 * unit)
-        solution = minimise(objective, penalty, self.coef, tolerance=1e-6 * unit, warm=True)
+        costly = len(rows) * np.count_nonzero(self.coef) ** 2 > _MOST_EXACT_WORK
+        tolerance = (roughly(self.coef) if costly else 1e-6) * unit
+        solution = minimise(objective, penalty, self.coef, tolerance=tolerance, warm=True)
         return objective, Fit(solution, penalty, warnings=warnings)
 
 

@@ -16,6 +16,8 @@ from rareratio.regression.structures import Structure, Training
 
 #: A richer structure must win by this many standard errors of the paired difference.
 _CONVINCING = 1.0
+#: Components with more coefficients than this are past reading, so their penalty stays.
+_MOST_COEFFICIENTS = 300
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +79,8 @@ class _Path:
 
     def _may_gain(self, rival: float, null: float) -> bool:
         losses, several = [trial.loss for trial in self.trials], self.structure.several
+        if several and np.mean(list(map(np.count_nonzero, self.fits))) > _MOST_COEFFICIENTS:
+            return False
         if len(losses) == 1:
             return not several or losses[0] < rival + 0.2 * (null - rival)
         gains = -np.diff(losses)
@@ -157,7 +161,9 @@ class Search:
         single = min(other.loss for other in self.trials if not other.structure.several)
         repeats = sum(len(test) for _, test in self.folds) / len(trial.losses)
         gain = (single - trial.loss) / repeats
-        return Pruning(training, trial.structure, trial.strength, gain).best(trial.fits[:3])
+        large = np.count_nonzero(trial.fits[0]) > _MOST_COEFFICIENTS
+        starts = trial.fits[: 2 if large else 3]
+        return Pruning(training, trial.structure, trial.strength, gain).best(starts)
 
     def table(self, chosen: Trial) -> Table:
         """Every trial's mean held-out loss."""

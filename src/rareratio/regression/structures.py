@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from rareratio.base.types import Array, Mask
 from rareratio.features.curves import Curves
@@ -18,10 +19,9 @@ from rareratio.numerics.scaling import Scaling
 from rareratio.numerics.solver import minimise
 from rareratio.regression.likelihood import loss_of, null_intercepts
 
-#: Fits during the search stop this many log-likelihood units from their optimum.
-ROUGHLY = 0.3
 #: A component starts with so many slopes, which keeps its first Hessians small.
 _FIRST_SLOPES = 10
+_MOST_DENSE_CELLS = 20_000_000
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,11 @@ class Structure:
 
     def times(self, factor: float) -> "Structure":
         return replace(self, strengths=tuple(factor * strength for strength in self.strengths))
+
+
+def roughly(coef: Array) -> float:
+    """How far a rough fit may stop from its optimum: a small share of its own sampling noise."""
+    return max(0.3, (np.count_nonzero(coef) - 60) / 50)
 
 
 def _falling(first: float, factor: float, count: int) -> tuple[float, ...]:
@@ -67,7 +72,10 @@ class Training:
     @staticmethod
     def of(curves: Curves, sample: Block, loss: Loss, usable: Mask) -> "Training":
         """From encoded rows, of whose terms only the `usable` ones may enter."""
-        rows = MemoryRows(replace(sample, x=curves(sample.x)))
+        x = curves(sample.x)
+        if sparse.issparse(x) and np.prod(x.shape) < min(_MOST_DENSE_CELLS, 30 * x.nnz):
+            x = x.toarray()  # curves fill a matrix up, and dense products are then much quicker
+        rows = MemoryRows(replace(sample, x=x))
         moments = Moments.of(rows)
         usable = usable[curves.sources] & ~moments.constant
         return Training(curves, Objective(rows, loss, moments.scaling), usable)
@@ -98,8 +106,8 @@ class Training:
     @cached_property
     def _rarity(self) -> Array:
         """The factor on each ridge weight that gives a rare 0/1 term the prior of a common one."""
-        mean, variance = self.objective.scaling.centre, self.objective.scaling.scale**2
-        return np.where(np.isclose(variance, mean * (1 - mean), atol=0), 0.25 / variance, 1.0)
+        scaling = self.objective.scaling
+        return np.where(scaling.binary, 0.25 / scaling.scale**2, 1.0)
 
     def start(self, count: int, seed: int) -> Array:
         """A start with `count` components, whose slopes are on each column's tamest term."""
@@ -120,7 +128,7 @@ class Training:
     def fit(self, structure: Structure, strength: float, start: Array) -> tuple[Array, float]:
         """A rough optimum near `start`, less its dead components, and its loss."""
         penalty = self.penalty(structure, strength, start)
-        tolerance = ROUGHLY if structure.several else ROUGHLY / 6
+        tolerance = roughly(start) if structure.several else 0.05
         fit = minimise(
             self.objective, penalty, start, tolerance=tolerance, warm=True, max_iterations=30
         )

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rareratio.base.types import Array, TableLike
-from rareratio.features.encoder import Term
+from rareratio.features.encoder import Encoder, Term, level_term_name
 
 _PLACES = np.linspace(0.002, 0.998, 200)
 _ENDS = {"number": ("low", "high"), "date": ("early", "late")}
@@ -34,12 +34,19 @@ def drivers(model: Any, table: TableLike) -> list[list[Driver]]:
             column = x[:, [position]].toarray() if encoder.sparse else x[:, position]
             found.append(_of_number(model, term, column))
         elif term.name in slopes:
-            sides = (f"not {term.name}", term.name)
+            sides = (_other_side(encoder, term), term.name)
             found.append([_of_two_values(term, sides, slope) for slope in slopes[term.name]])
     by_component = ([row[k] for row in found] for k in range(len(model.coef_)))
     return [
         sorted((d for d in own if d.size > 1e-9), key=lambda d: -d.size) for own in by_component
     ]
+
+
+def _other_side(encoder: Encoder, term: Term) -> str:
+    """The rows without an indicator: by their own level, if they have just one."""
+    levels = encoder.columns[encoder.names.index(term.column)].levels
+    others = [level for level in levels if level != term.level]
+    return level_term_name(term.column, others[0]) if len(others) == 1 else f"not {term.name}"
 
 
 def _of_two_values(term: Term, sides: Sequence[str], slope: float) -> Driver:

@@ -77,7 +77,7 @@ def run(
             else rows.fit(estimator)
         )
     with log.stage("Refitting, to try the model on held-out rows"):
-        held_out = _hold_out(estimator, rows, options)
+        held_out = _hold_out(estimator, rows, options, len(model.encoder_.terms))
     subject = f"{file.label} · {file.n_rows - event.n_empty:,} rows · {table.width:,} columns"
     weight = rows.population_weight(options.prevalence)
     report = EventReport(model, rows.table, rows.labels, weight, held_out, event.words, subject)
@@ -132,7 +132,7 @@ def _estimator(file: TableFile, options: EventModel, label: Any, categorical: li
     return rr.DetectableClassifierCV(**shared)
 
 
-def _hold_out(estimator: Any, rows: _Rows, options: EventModel) -> HeldOut | None:
+def _hold_out(estimator: Any, rows: _Rows, options: EventModel, n_terms: int) -> HeldOut | None:
     weight = rows.population_weight(options.prevalence)
     plain = rr.DetectableClassifier(
         prevalence=options.prevalence, event=estimator.event, categorical=estimator.categorical
@@ -143,7 +143,7 @@ def _hold_out(estimator: Any, rows: _Rows, options: EventModel) -> HeldOut | Non
         CONSTANT: lambda _, test: np.full(len(test), np.average(rows.event, weights=weight)),
     }
     return Folds(options.folds, options.seed, rows.cluster).run(
-        methods, rows.event, weight, rows.table.width
+        methods, rows.event, weight, n_terms
     )
 
 

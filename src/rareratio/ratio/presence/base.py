@@ -43,6 +43,8 @@ class BasePresence(BaseRatio):
 
     niche_: Niche
 
+    _sample_names = ("presences", "background rows")
+
     def _warn_of_light_weights(self) -> None:
         """Weights that were scaled to sum to 1 would let a penalty flatten the model."""
         count, weight = self.totals_.count[1], self.totals_.weight[1]
