@@ -14,8 +14,6 @@ from rareratio.regression import structures
 from rareratio.regression.pruning import Pruning
 from rareratio.regression.structures import Structure, Training
 
-#: A richer structure must win by this many standard errors of the paired difference.
-_CONVINCING = 1.0
 #: Components with more coefficients than this are past reading, so their penalty stays.
 _MOST_COEFFICIENTS = 300
 
@@ -33,9 +31,14 @@ class Trial:
     def loss(self) -> float:
         return float(self.losses.sum())
 
-    def beats(self, other: "Trial", margin: float = _CONVINCING) -> bool:
+    def beats(self, other: "Trial", margin: float) -> bool:
         gains = other.losses - self.losses
         return bool(gains.sum() > margin * gains.std() * np.sqrt(len(gains)))
+
+
+def _margin(richer: Structure, plainer: Structure) -> float:
+    """By how many standard errors of the paired difference a richer structure must win."""
+    return 0.5 if richer.is_linear else 1.5 if plainer.is_linear else 1.0
 
 
 class _Path:
@@ -113,8 +116,7 @@ class Search:
         paths = (self.paths.get(structure.name) for structure in structures.BY_RICHNESS)
         best, *others = (path.best for path in paths if path is not None)
         for trial in others:
-            straight = not trial.structure.several and trial.structure.terms != "curved"
-            best = trial if trial.beats(best, _CONVINCING / (2 if straight else 1)) else best
+            best = trial if trial.beats(best, _margin(trial.structure, best.structure)) else best
         return best
 
     def _explore(self) -> Iterator[Trial]:

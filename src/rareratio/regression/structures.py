@@ -39,6 +39,10 @@ class Structure:
     ridge: float
     strengths: tuple[float, ...]
 
+    @property
+    def is_linear(self) -> bool:
+        return not self.several and self.terms != "curved"
+
     def times(self, factor: float) -> "Structure":
         return replace(self, strengths=tuple(factor * strength for strength in self.strengths))
 
