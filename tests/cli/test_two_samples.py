@@ -93,3 +93,11 @@ def test_background_weights_count(run, pumps):
     run(f"{PRESENCE} --weights area --folds 0")
     ratios = rr.load("o/model.json").predict(pumps)
     assert np.median(np.abs(np.log(ratios))) < 0.1
+
+
+def test_row_numbers_are_left_out_when_the_presences_are_some_of_the_background(run, pumps):
+    numbered = pumps.select("heat", "wear").with_row_index("n", 1)
+    numbered.write_csv("all.csv")
+    numbered.filter(pl.col("heat") > 1).write_csv("some.csv")
+    done = run("presence --presence some.csv --background all.csv --out o --folds 0")
+    assert "Left out 'n'" in done.err

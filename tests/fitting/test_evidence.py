@@ -6,7 +6,7 @@ from scipy.special import expit
 from rareratio.features.bases import Basis
 from rareratio.features.encoder import Term
 from rareratio.fitting.block_prior import BlockPrior
-from rareratio.fitting.evidence import fit_evidence, informative_weights
+from rareratio.fitting.evidence import fit_evidence
 from rareratio.numerics.losses import TwoSampleLogistic
 from rareratio.numerics.poisson import PoissonProcess
 from rareratio.numerics.rows import Block, MemoryRows
@@ -75,8 +75,3 @@ def test_a_block_borrows_strength_from_its_kind():
 
     assert shrunk(0.5) < 0.15
     assert shrunk(3.0) > 0.7
-
-
-def test_informative_weights_sum_to_each_sides_effective_size():
-    sample = Block(np.zeros((4, 1)), np.arange(4) < 2, np.array([1e6, 1e6, 1e-3, 3e-3]))
-    assert_allclose(informative_weights(sample).weights, [1, 1, 0.4, 1.2])

@@ -125,6 +125,15 @@ def test_rare_categories_do_not_hold_up_the_fit_to_a_sample(monkeypatch):
     assert whole + on_samples < 50
 
 
+def test_a_sampled_hessian_keeps_curvature_for_a_category_that_it_missed():
+    x, y = rare_table(50_000, 3)
+    x[:, 0] = np.isin(np.arange(len(x)), np.flatnonzero(~y)[:3])
+    objective, coef = objective_of(x, y), np.array([[-5.0, 0.0, 0.5, 0.5]])
+    sampled, exact = (objective.expand(coef, share=share).hessian for share in (0.02, 1.0))
+    assert sampled[1, 1] > exact[1, 1] / 2
+    np.testing.assert_allclose(sampled.diagonal()[2:], exact.diagonal()[2:], rtol=0.2)
+
+
 def test_a_wide_table_ends_on_the_optimum():
     x, y = rare_table(6_000, 80, intercept=-2.0)
     fit = solve(objective_of(x, y))

@@ -109,3 +109,12 @@ def test_held_out_loss_is_half_of_logistic_regressions():
     models = (rr.DetectableClassifierCV(), rr.DetectableClassifier())
     risks = [m.fit(table.X[train], table.y[train]).predict_risk(table.X[test]) for m in models]
     assert log_loss(table.y[test], risks[0]) < 0.5 * log_loss(table.y[test], risks[1])
+
+
+def test_a_stray_code_does_not_hide_a_flag():
+    rng = np.random.default_rng(0)
+    x = np.column_stack([rng.random(3_000) < 0.2, rng.normal(size=3_000)]).astype(float)
+    y = rng.random(3_000) < special.expit(-3 + 3 * x[:, 0])
+    x[np.flatnonzero(~y)[:4], 0] = 999
+    risks = rr.DetectableClassifierCV().fit(x, y).predict_risk([[0.0, 0.0], [1.0, 0.0]])
+    np.testing.assert_allclose(risks, special.expit([-3, 0]), rtol=0.25)

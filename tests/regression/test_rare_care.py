@@ -157,3 +157,13 @@ def test_weights_that_sum_to_one_do_not_strengthen_the_safeguards(groups):
     y = (x[:, 0] > 1) | ((x[:, 1] > 1) & (groups == 2))
     plain, scaled = (rr.DetectableClassifier(groups).fit(x, y, w) for w in (None, 1 / 300))
     np.testing.assert_allclose(scaled.coef_, plain.coef_, atol=1e-2)
+
+
+def test_firth_gives_rare_categories_half_an_event_more():
+    """With one category as the only column, the bias-reduced risk is (events + 1/2) / (n + 1)."""
+    sizes, events = np.array([500, 1, 2, 3, 1, 40]), np.array([20, 0, 0, 3, 1, 0])
+    table = pl.DataFrame({"level": np.repeat(list("abcdef"), sizes)})
+    y = np.concatenate([np.arange(n) < k for n, k in zip(sizes, events, strict=True)])
+    model = rr.DetectableClassifier(bias_reduction=True).fit(table, y)
+    risks = model.predict_risk(pl.DataFrame({"level": list("abcdef")}))
+    np.testing.assert_allclose(risks, (events + 0.5) / (sizes + 1), rtol=1e-4)

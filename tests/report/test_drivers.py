@@ -20,3 +20,5 @@ def test_planted_effects_are_put_into_words_in_order_of_size():
     (found,) = drivers(rr.DetectableClassifier().fit(table, y), table)
     assert [driver.words for driver in found] == ["low heat", "serviced = 0", "late day", "line=B"]
     assert all(driver.bends_across is None for driver in found)
+    (reverse,) = drivers(rr.DetectableClassifier().fit(table, ~y), table)
+    assert reverse[-1].words == "line=A"

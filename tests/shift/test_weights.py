@@ -74,7 +74,7 @@ def test_the_plain_mean_is_the_weighted_mean_with_a_wider_interval(c):
     plain, robust = c.mean(values, doubly_robust=False), c.mean(values)
     assert plain.estimate == pytest.approx(np.average(values, weights=c.weights))
     assert plain.low <= robust.low < 1.64 < robust.high <= plain.high
-    assert robust.low < c.mean(values, confidence=0.5).low
+    assert robust.low < c.mean(values, level=0.5).low
 
 
 def test_the_model_repairs_wrong_weights(c):

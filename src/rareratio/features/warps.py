@@ -44,16 +44,6 @@ def shifted_name(name: str, by: float, *, bracket: bool = False) -> str:
     return name if not by else f"({formula})" if bracket else formula
 
 
-def warp_columns(warps: tuple[Warp, ...], x: Array) -> Array:
-    """Apply each column's warp. If none does anything, this is `x` itself."""
-    if all(warp.kind == "identity" for warp in warps):
-        return x
-    result = np.empty(x.shape, order="F")
-    for j, warp in enumerate(warps):
-        result[:, j] = warp(x[:, j].astype(float, copy=False))
-    return result
-
-
 def choose_warps(
     x: Array, side: Mask | None = None, weight: Array | None = None
 ) -> tuple[Warp, ...]:

@@ -125,3 +125,36 @@ class Estimates:
                 "leading terms": leading,
             },
         )
+
+
+class HasEstimates:
+    """The attributes that every fitted model with coefficients derives from its `estimates_`."""
+
+    @property
+    def estimates_(self) -> Estimates:
+        raise NotImplementedError
+
+    @property
+    def term_names_(self) -> list[str]:
+        """The name of each column of `coef_`."""
+        return list(self.estimates_.term_names)
+
+    @property
+    def component_names_(self) -> list[str]:
+        """The name of each row of `coef_`."""
+        return list(self.estimates_.component_names)
+
+    @property
+    def shares_(self) -> Array:
+        """Each component's share of the training events."""
+        return self.estimates_.shares
+
+    @property
+    def coef_se_(self) -> Array:
+        """Standard errors of `coef_`; NaN where a penalty or a search leaves none."""
+        return self.estimates_.standard_errors[:, 1:]
+
+    @property
+    def intercept_se_(self) -> Array:
+        """Standard errors of `intercept_`."""
+        return self.estimates_.standard_errors[:, 0]

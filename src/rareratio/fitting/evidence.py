@@ -2,7 +2,7 @@
 
 Rounds alternate between the solver, on a working set of blocks, and the block prior, on the
 solver's quadratic expansion of the loss. So any loss with one score will do, and no grid is
-searched. Weights count as repeated rows: see `informative_weights`.
+searched. Weights count as repeated rows.
 """
 
 from dataclasses import dataclass, replace
@@ -67,18 +67,6 @@ class Evidence:
     scores: Array
     held_out: Array
     freedom: float
-
-
-def informative_weights(sample: Block) -> Block:
-    """Rescale each side's weights to sum to its effective sample size, whatever their units.
-
-    Use it on sampling weights, and on `Rows.sample`, whose rows stand for many more.
-    """
-    if sample.weight is None:
-        return sample
-    side, weight = sample.event.astype(np.intp), sample.weight / sample.weight.max()
-    weight = weight * np.bincount(side, weight)[side] / np.bincount(side, weight**2)[side]
-    return replace(sample, weight=None if np.allclose(weight, 1) else weight)
 
 
 def fit_evidence(

@@ -17,7 +17,7 @@ from rareratio.numerics.rows import Block
 from rareratio.numerics.solver import Solution, Status, minimise
 from rareratio.theory.derivatives import Derivatives
 
-_MOST_ROUNDS = 500
+_MOST_ROUNDS, _MEMORY = 500, 6
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,8 @@ def reduce_bias(
     estimated = penalty.free if estimated is None else estimated
     selection = Selection(estimated, objective.scaling)
     unit = prior_unit(objective.rows)
-    coef, before, status = start, np.inf, Status.ITERATION_LIMIT
+    coef, lengths, status = start, [np.inf], Status.ITERATION_LIMIT
+    history: list[tuple[Array, Array]] = []
     for _ in range(_MOST_ROUNDS):
         information = expected_information(objective, coef, estimated)
         raw = objective.scaling.to_raw(coef)
@@ -74,17 +75,41 @@ def reduce_bias(
             _Adjusted(loss),
             objective.scaling,
         )
-        fit = minimise(adjusted, penalty, coef, tolerance=1e-3 * unit * min(1.0, before), warm=True)
+        tolerance = 1e-3 * unit * min(1.0, lengths[-1])
+        fit = minimise(adjusted, penalty, coef, tolerance=tolerance, warm=True)
         move = (fit.coef - coef)[estimated]
-        # Squared lengths in standard errors: of this move, and of the next if they keep falling.
-        length = float(move @ information @ move) / unit
-        coming = length * min(1.0, length / before) if before < np.inf else length
-        coef, before = fit.coef, length
-        if length < 1e-5 and coming < 1e-10:
+        lengths.append(float(move @ information @ move) / unit)
+        if _settled(lengths):
             status = Status.CONVERGED
             break
-    value = objective.value(coef)
+        steady = lengths[-1] < min(4 * lengths[-2], 1)
+        history = [*history[-_MEMORY:], (fit.coef, move)] if steady else []
+        coef = _extrapolated(history, information) if steady else fit.coef
+    value = objective.value(fit.coef)
     return replace(fit, value=value, penalised=value, status=status), information
+
+
+def _settled(lengths: list[float]) -> bool:
+    """From the squared length of each round's move, in standard errors, after an infinite first.
+
+    Nearly collinear terms leave rounding noise, below which the moves never fall.
+    """
+    *_, before, last = lengths
+    coming = last * min(1.0, last / before) if len(lengths) in (3, 4) else last
+    stuck = min(lengths[-4:]) > min(lengths)
+    return last < 1e-5 and (coming < 1e-10 or stuck)
+
+
+def _extrapolated(history: list[tuple[Array, Array]], information: Array) -> Array:
+    """Anderson's mix of the last rounds' results, whose moves cancel as far as they can.
+
+    Plain rounds crawl where a row has a leverage near 1, as in a rare category.
+    """
+    results, moves = map(np.array, zip(*history, strict=True))
+    products = moves @ information @ moves.T
+    damping = np.diag(1e-6 * products.diagonal() + 1e-300)
+    shares = np.linalg.solve(products + damping, np.ones(len(moves)))
+    return results[-1] + np.tensordot(shares / shares.sum(), results - results[-1], 1)
 
 
 def _with_leverage(

@@ -44,7 +44,7 @@ class Selection:
         """Sum ``curvature[i, k, l] * t[i, a] * t[i, b]`` over rows, for standardised terms t."""
         if len(self.mask) == 1 and not sparse.issparse(x) and (sign := _sign(curvature)):
             result = sign * self._square(x, np.sqrt(sign * curvature[:, 0, 0]))
-        elif not sparse.issparse(x) and self.mask.all() and len(x):
+        elif not sparse.issparse(x) and self.mask.all() and len(x) and x.shape[1] < 64:
             result = self._shared(x, curvature)
         else:
             result = self._pairs(x, curvature)

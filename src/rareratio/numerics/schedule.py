@@ -74,8 +74,14 @@ class Schedule:
 
     @cached_property
     def small_step(self) -> float:
-        """A last step that leaves the Hessian within the `precision`, even for a rare category."""
+        """A last step that leaves the Hessian within the `precision`, even under heavy tails."""
         return max(self.precision / 8, 1e-5)
+
+    def length(self, step: Step) -> float:
+        """A step's size, allowing that a rare category's rows lie many standard deviations out."""
+        scaling = self.objective.scaling
+        moves = np.abs(step.move[:, 1:]) * scaling.binary / scaling.scale
+        return max(step.size, 0.1 * float(moves.max(initial=0.0)))
 
     def _first_rate(self, wanted: Mask) -> float:
         """The second step's likely size over the first's. Several scores can drift a long way."""
@@ -91,9 +97,9 @@ class Schedule:
     def finish(self, here: Expansion, step: Step, penalty: Penalty) -> Expansion | None:
         """The expansion after this step, if the stand-in can give it in place of a pass."""
         ready = self.tolerance is None and here.exact and step.complete
-        if self.stand_in is None or not ready or step.size > self._reach:
+        if self.stand_in is None or not ready or not 0 < self.length(step) <= self._reach:
             return None
-        return self.stand_in.carried(here, step.move, penalty, self.precision)
+        return self.stand_in.carried(here, step.move, penalty, self.precision / self.length(step))
 
     def in_precision(self, here: Expansion, share: float) -> Objective:
         """The objective, with single-precision Hessians where that keeps the `precision`."""
@@ -114,7 +120,8 @@ class Schedule:
         # One score takes a huge step only along a rare term that the sampled Hessian has missed.
         astray = len(wanted) == 1 and step.size > 5
         self.setbacks += astray or (slow and (step.size < 0.5 or not self._rough))
-        coming = step.size * (min(rate, 30 * step.size) if here.exact else rate)
+        length = self.length(step)
+        coming = length * (min(rate, 30 * length) if here.exact else rate)
         if self.tolerance is None and coming <= (0.3 if self._wide(wanted) else 0.7) * self._reach:
             return wanted, 1.0
         steady = not slow and step.size < 0.4 and (wanted <= here.selected).all()

@@ -115,7 +115,7 @@ def _has_kinks(objective: Objective, coef: Array) -> bool:
 
 
 def _descend(schedule: Schedule, penalty: Penalty, here: Expansion, limit: int) -> Solution:
-    objective, tolerance = schedule.objective, schedule.tolerance
+    objective = schedule.objective
     step = Step(np.zeros_like(here.coef), np.inf, np.inf, False)
     if not np.isfinite(here.value):
         return _solution(here, step, penalty, Status.STALLED, 0)
@@ -125,11 +125,11 @@ def _descend(schedule: Schedule, penalty: Penalty, here: Expansion, limit: int) 
         selected = working_set(here, here.coef + step.move, penalty) | support(here.coef, penalty)
         if selected.sum() > MOST_NEWTON_COEFFICIENTS:
             return _without_hessian(objective, penalty, here.coef)
-        if status := _verdict(here, step, tolerance, schedule.small_step, unit):
+        if status := _verdict(here, step, schedule, unit):
             return _solution(here, step, penalty, status, iteration)
         if (end := schedule.finish(here, step, penalty)) is not None:
             last = Step.at(end, penalty)
-            if last.complete and last.size <= schedule.precision:
+            if last.complete and schedule.length(last) <= schedule.precision:
                 return _solution(end, last, penalty, Status.CONVERGED, iteration)
         wanted, share = schedule.after(here, step, before, selected)
         if iteration == 0 and len(here.coef) == 1 and not here.coef[0, 1:].any():
@@ -165,15 +165,13 @@ def _broke_its_promise(
     return fall < min(0.1 * step.gain, 1e-3 * unit)
 
 
-def _verdict(
-    here: Expansion, step: Step, tolerance: float | None, small: float, unit: float
-) -> Status | None:
+def _verdict(here: Expansion, step: Step, schedule: Schedule, unit: float) -> Status | None:
     """The stopping rule. `unit` is the mean weight, so that scaling the weights changes nothing."""
     if not step.complete:
         return None
-    if tolerance is not None:
-        return Status.CONVERGED if step.gain <= tolerance else None
-    if here.exact and step.size <= small and step.gain <= 1e-2 * unit:
+    if schedule.tolerance is not None:
+        return Status.CONVERGED if step.gain <= schedule.tolerance else None
+    if here.exact and step.gain <= 1e-2 * unit and schedule.length(step) <= schedule.small_step:
         return Status.CONVERGED
     # Tiny gains from tiny steps are the last digits of convergence, not a flat direction.
     flat = step.gain <= 1e-9 * unit and (step.size > 1e-3 or step.gain <= 1e-14 * unit)

@@ -39,15 +39,15 @@ class StandIn:
     def carried(
         self, here: Expansion, move: Array, penalty: Penalty, allowed: float
     ) -> Expansion | None:
-        """The expansion a short `move` on from an exact one, unless it errs by over `allowed`.
+        """The expansion a short `move` on from an exact one, if the sample is good enough.
 
-        The exact pass gave the loss to second order. The rest is tiny, so the sample estimates it
-        with an error that is the product of two small numbers.
+        The exact pass gave the loss to second order, and the sample estimates the tiny rest. So
+        its own standard errors may be off by an `allowed` share that is far beyond the result's.
         """
         selected, step = here.selected, move[here.selected]
         before = self.sample.expand(here.coef, selected)
         noise = _disagreement(before.hessian, here.hessian, penalty.l2[selected])
-        if not noise / 2 * np.abs(step).max() <= allowed:  # a standard error is a root
+        if not noise / 2 <= allowed:  # a standard error is the root of a variance
             return None
         after = self.sample.expand(here.coef + move, selected)
         bend = (here.hessian - before.hessian) @ step

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import logsumexp
 
-from rareratio.base.checks import check_count
+from rareratio.base.checks import check_seed
 from rareratio.base.display import Summary, Table
 from rareratio.base.types import Array, Matrix, TableLike
 from rareratio.features.stacking import row_count
@@ -65,7 +65,7 @@ class DensityRatio(BaseRatio):
         normalize: bool = True,
         categorical: Any = None,
         target_label: Any = None,
-        random_state: int = 0,
+        random_state: int | None = 0,
     ) -> None:
         self.normalize = normalize
         self.categorical = categorical
@@ -77,7 +77,7 @@ class DensityRatio(BaseRatio):
 
     def _fit_ensemble(self, samples: Samples) -> tuple[Block, Array]:
         """Fit, and return the sample that was cross-fitted with its held-out log ratios."""
-        seed, rows = check_count("random_state", self.random_state, 0), observations(samples.rows)
+        seed, rows = check_seed(self.random_state), observations(samples.rows)
         self.level_groups_ = level_groups(samples.terms)
         rows = rows.map(partial(block_with_references, self.level_groups_), same_totals=True)
         terms = [*samples.terms, *(samples.terms[group[0]] for group in self.level_groups_)]

@@ -6,10 +6,9 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import logit
 from sklearn.base import clone
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import has_fit_parameter
 
-from rareratio.base.checks import check_count
+from rareratio.base.checks import check_count, check_seed
 from rareratio.base.errors import InputError
 from rareratio.base.threads import thread_map
 from rareratio.base.types import Array, Indices, Matrix
@@ -99,7 +98,7 @@ class ClassifierRatio(BaseRatio):
         self.target_label = target_label
 
     def _fit(self, samples: Samples) -> None:
-        rng = check_random_state(self.random_state)
+        rng = np.random.RandomState(check_seed(self.random_state))
         template, cv = _seeded(self.estimator, rng), check_count("cv", self.cv, 2)
         weights = samples.target_weight, samples.source_weight
         draws = _one_row_a_draw(Draws.merge(samples.target, samples.source, *weights))

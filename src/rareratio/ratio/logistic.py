@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rareratio.base.checks import check_choice, check_count, check_number
+from rareratio.base.checks import check_choice, check_number, check_seed
 from rareratio.base.display import Summary, Table
 from rareratio.base.errors import warn
 from rareratio.base.types import Array, Matrix
@@ -76,7 +76,7 @@ class LogisticRatio(BaseRatio):
         normalize: bool = True,
         categorical: Any = None,
         target_label: Any = None,
-        random_state: int = 0,
+        random_state: int | None = 0,
     ) -> None:
         self.basis = basis
         self.alpha = alpha
@@ -88,13 +88,13 @@ class LogisticRatio(BaseRatio):
 
     def _fit(self, samples: Samples) -> None:
         check_choice("basis", self.basis, BASES)
-        check_count("random_state", self.random_state, 0)
+        seed = check_seed(self.random_state)
         if self.source_mass is not None:
             check_number("source_mass", self.source_mass, 0, strict=True)
         tuned = isinstance(self.alpha, str) and check_choice("alpha", self.alpha, ["auto"])
         rows = observations(samples.rows, small_counts=True) if tuned else samples.rows
-        sample = tuning_sample(rows, len(samples.terms), self.random_state)
-        self.model_ = (self._tuned if tuned else self._fixed)(rows, sample, samples.terms)
+        sample = tuning_sample(rows, len(samples.terms), seed)
+        self.model_ = (self._tuned if tuned else self._fixed)(rows, sample, samples.terms, seed)
         self.effects_ = self.model_.basis.effects(sample, self.model_.coef[1:])
 
     def _loss(self, rows: Rows | Block) -> TwoSampleLogistic:
@@ -103,18 +103,18 @@ class LogisticRatio(BaseRatio):
             return TwoSampleLogistic(odds)
         return TwoSampleLogistic(-np.log(self.source_mass), self.source_mass * np.exp(odds))
 
-    def _tuned(self, rows: Rows, sample: Block, terms: Sequence[Term]) -> RidgeFit:
+    def _tuned(self, rows: Rows, sample: Block, terms: Sequence[Term], seed: int) -> RidgeFit:
         loss = self._loss(sample)
         fit = fit_evidence(Basis.fit(self.basis, sample, terms), sample, loss).fit
         if self.basis == "kernel":
-            fit = add_kernel(fit, sample, loss, self.random_state).fit
+            fit = add_kernel(fit, sample, loss, seed).fit
         return fit if len(sample) == len(rows) else fit.refit(rows, self._loss(rows), 0.05)
 
-    def _fixed(self, rows: Rows, sample: Block, terms: Sequence[Term]) -> RidgeFit:
+    def _fixed(self, rows: Rows, sample: Block, terms: Sequence[Term], seed: int) -> RidgeFit:
         strength = check_number("alpha", self.alpha, 0) * rows.totals.weight.sum()
         basis = Basis.fit(self.basis, sample, terms)
         if self.basis == "kernel":
-            basis = basis.with_bumps(sample, seed=self.random_state)
+            basis = basis.with_bumps(sample, seed=seed)
         variances = Moments.of(MemoryRows(sample).map(basis.expand)).sd ** 2
         ridge = strength * np.array([variances[span].sum() for span in basis.spans])
         fit = RidgeFit(basis, np.zeros(1 + basis.n_terms), ridge).refit(rows, self._loss(rows))

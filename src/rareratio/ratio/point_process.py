@@ -14,7 +14,7 @@ from rareratio.base.types import Array, Matrix, TableLike
 from rareratio.features.bases import BASES
 from rareratio.features.groups import resolve_groups
 from rareratio.features.intake import Data
-from rareratio.fitting.estimates import Estimates, normal_quantile
+from rareratio.fitting.estimates import Estimates, HasEstimates, normal_quantile
 from rareratio.numerics.poisson import balanced, with_quadrature
 from rareratio.ratio.base import Samples
 from rareratio.ratio.presence.base import BasePresence
@@ -25,7 +25,7 @@ from rareratio.ratio.presence.tuning import dense_basis
 from rareratio.theory.limit import Limit
 
 
-class PointProcess(BasePresence):
+class PointProcess(HasEstimates, BasePresence):
     """Events against a background, as a Poisson point process.
 
     The intensity is ``g = ell(exp_q(z_1), ..., exp_q(z_K))``, the limit of a detectable model as
@@ -218,31 +218,6 @@ class PointProcess(BasePresence):
     @property
     def intercept_(self) -> Array:
         return self.estimates_.raw[:, 0]
-
-    @property
-    def coef_se_(self) -> Array:
-        """Standard errors of `coef_`: posterior ones under a ridge, and NaN under a lasso."""
-        return self.estimates_.standard_errors[:, 1:]
-
-    @property
-    def intercept_se_(self) -> Array:
-        """Standard errors of `intercept_`."""
-        return self.estimates_.standard_errors[:, 0]
-
-    @property
-    def term_names_(self) -> list[str]:
-        """The name of each column of `coef_`."""
-        return list(self.estimates_.term_names)
-
-    @property
-    def component_names_(self) -> list[str]:
-        """The name of each row of `coef_`."""
-        return list(self.estimates_.component_names)
-
-    @property
-    def shares_(self) -> Array:
-        """Each component's share of the training events."""
-        return self.estimates_.shares
 
     @property
     def log_likelihood_(self) -> float:

@@ -9,13 +9,14 @@ from scipy import special
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 
+from rareratio.base.checks import check_seed
 from rareratio.base.display import Summary, Table
 from rareratio.base.errors import InputError
 from rareratio.base.types import Array, Matrix, TableLike
 from rareratio.features.encoder import Encoder
 from rareratio.features.intake import Data, load
 from rareratio.features.outcome import event_outcome
-from rareratio.fitting.estimates import Estimates, normal_quantile
+from rareratio.fitting.estimates import Estimates, HasEstimates, normal_quantile
 from rareratio.numerics.objective import scores
 from rareratio.regression import refitting
 from rareratio.regression.record import Record
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
     from rareratio.ratio.point_process import PointProcess
 
 
-class BaseDetectable(ClassifierMixin, BaseEstimator):
+class BaseDetectable(HasEstimates, ClassifierMixin, BaseEstimator):
     """A subclass takes `event` and `categorical` among its parameters, and writes `fit`."""
 
     event: Any
@@ -71,31 +72,6 @@ class BaseDetectable(ClassifierMixin, BaseEstimator):
     def model_(self) -> Any:
         """The `DetectableModel` that turns scores into risk."""
         return self._record.loss.model
-
-    @property
-    def term_names_(self) -> list[str]:
-        """The name of each column of `coef_`."""
-        return list(self.estimates_.term_names)
-
-    @property
-    def component_names_(self) -> list[str]:
-        """The name of each row of `coef_`."""
-        return list(self.estimates_.component_names)
-
-    @property
-    def shares_(self) -> Array:
-        """Each component's share of the training events."""
-        return self.estimates_.shares
-
-    @property
-    def coef_se_(self) -> Array:
-        """Standard errors of `coef_`; NaN after a penalty or a search."""
-        return self.estimates_.standard_errors[:, 1:]
-
-    @property
-    def intercept_se_(self) -> Array:
-        """Standard errors of `intercept_`; NaN after a penalty or a search."""
-        return self.estimates_.standard_errors[:, 0]
 
     @property
     def log_likelihood_(self) -> float:
@@ -212,7 +188,7 @@ class BaseDetectable(ClassifierMixin, BaseEstimator):
         cluster: Any = None,
         *,
         n_resamples: int = 200,
-        random_state: int = 0,
+        random_state: int | None = 0,
     ) -> refitting.Bootstrap:
         """Refit to resamples of the training data, which the model does not keep.
 
@@ -220,7 +196,7 @@ class BaseDetectable(ClassifierMixin, BaseEstimator):
         intervals show how the estimates vary, but not how far a penalty has biased them.
         """
         block = self._record.training_rows(X, y, sample_weight, offset, cluster)
-        return refitting.bootstrap(self._record, block, n_resamples, random_state)
+        return refitting.bootstrap(self._record, block, n_resamples, check_seed(random_state))
 
     def limit(self, background: TableLike) -> "PointProcess":
         """The point process that this model tends to as events get rare, without refitting."""

@@ -159,9 +159,7 @@ class Comparison:
         """Every reason found to distrust the weights."""
         return self._diagnosis.doubts(self._weights, self._margins)
 
-    def mean(
-        self, values: Any, *, doubly_robust: bool = True, confidence: float = 0.95
-    ) -> TargetMean:
+    def mean(self, values: Any, *, doubly_robust: bool = True, level: float = 0.95) -> TargetMean:
         """The target's mean of something measured on the source, such as an outcome or a loss.
 
         This assumes that the values relate to the columns in the same way in both samples.
@@ -174,15 +172,15 @@ class Comparison:
             Correct the weighted mean with a model of the values, so that it is right if either
             the weights or the model is. False gives the plain weighted mean, with an interval
             that is wider by that correction.
-        confidence
-            The level of the interval, which allows for the noise of both samples.
+        level
+            The confidence level of the interval, which allows for the noise of both samples.
         """
-        confidence = check_number("confidence", confidence, 0, 1, strict=True)
+        level = check_number("level", level, 0, 1, strict=True)
         pair = self._diagnosis.pair
         if not (is_dask(values) and is_dask(pair.source.x)):
             values = check_row_values("values", values, len(pair.source))
         return target_mean(
-            self._diagnosis, self._weights, values, confidence, doubly_robust=doubly_robust
+            self._diagnosis, self._weights, values, level, doubly_robust=doubly_robust
         )
 
     def clip(self, at: float) -> "Comparison":

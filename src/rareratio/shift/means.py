@@ -31,20 +31,20 @@ class TargetMean:
     low: float
     high: float
     standard_error: float
-    confidence: float
+    level: float
     source_mean: float
 
     def __repr__(self) -> str:
         shown = (self.estimate, self.low, self.high, self.source_mean)
         estimate, low, high, source = map(format_value, shown)
-        return f"{estimate} ({100 * self.confidence:g}% interval {low} to {high}; source {source})"
+        return f"{estimate} ({100 * self.level:g}% interval {low} to {high}; source {source})"
 
 
 def target_mean(
     diagnosis: Diagnosis,
     weights: Weights,
     values: PerRow,
-    confidence: float,
+    level: float,
     *,
     doubly_robust: bool,
 ) -> TargetMean:
@@ -63,7 +63,7 @@ def target_mean(
                 diagnosis, weights, (values - centre) / spread
             )
         plain, estimate, error = centre + spread * plain, centre + spread * estimate, spread * error
-    quantile = float(stats.t.ppf((1 + confidence) / 2, freedom))
+    quantile = float(stats.t.ppf((1 + level) / 2, freedom))
     low, high = estimate - quantile * error, estimate + quantile * error
     if not fractional:
         estimate = min(max(estimate, 0.0), 1.0)
@@ -72,7 +72,7 @@ def target_mean(
         low, high = _wilson(estimate, size, quantile)
     if not doubly_robust:
         estimate, low, high = plain, low + min(plain - estimate, 0), high + max(plain - estimate, 0)
-    return TargetMean(estimate, low, high, error, confidence, centre)
+    return TargetMean(estimate, low, high, error, level, centre)
 
 
 def _value_moments(block: Block) -> tuple[Moments, int]:
