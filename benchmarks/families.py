@@ -49,7 +49,7 @@ def measure(family, repeats):
             name: partial(DetectableClassifier(groups, combine=combine).fit, x, y)
             for name, combine in {"family": family, "LogSumExp": None}.items()
         }
-        seconds, _ = race(fits, repeats)
+        seconds, _ = race(fits, repeats, pause=0)
         record[f"{kind}: s"] = seconds["family"]
         record[f"{kind}: / LogSumExp"] = seconds["family"] / seconds["LogSumExp"]
     return record

@@ -4,6 +4,7 @@
 """
 
 import sys
+import warnings
 from functools import partial
 
 import numpy as np
@@ -54,7 +55,7 @@ def intake(X, y):
 
 
 def compared(ours, peer, n_rows, peer_name="scikit-learn"):
-    seconds, _ = race({"ours": ours, "peer": peer}, 3 if n_rows > 5_000 else 100)
+    seconds, _ = race({"ours": ours, "peer": peer}, *((3, 0.2) if n_rows > 5_000 else (100, 0)))
     return {
         "rareratio, ms": 1e3 * seconds["ours"],
         f"{peer_name}, ms": 1e3 * seconds["peer"],
@@ -121,4 +122,5 @@ def main(scale="1"):
 
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore", rr.RareRatioWarning)
     main(*sys.argv[1:])

@@ -3,7 +3,7 @@
 ``python -m benchmarks.regression [glm] [awkward] [components] [path] [firth] [growth]``
 
 Our times include validation and standard errors. A peer counts only if it comes within 0.01 of
-the best log-likelihood; each gets the loosest tolerance that does.
+the best log-likelihood; each gets the loosest tolerance that does, and its better BLAS setting.
 """
 
 import sys
@@ -52,21 +52,22 @@ def peers(link):
     return found
 
 
-def against_peers(name, x, y, link="logit", repeats=5):
+def against_peers(name, x, y, link="logit", repeats=3, pause=0.2):
     ours = rr.DetectableClassifier(link=link)
     own = log_likelihood(ours.fit(x, y), x, y, link)
     runners, best = {"rareratio": partial(ours.fit, x, y)}, own
     for peer, make in peers(link).items():
         for model in map(make, TOLERANCES):
             if (reached := log_likelihood(model.fit(x, y), x, y, link)) > own - 0.01:
-                runners[peer], best = partial(model.fit, x, y), max(best, reached)
+                runners |= harness.either_way(peer, partial(model.fit, x, y))
+                best = max(best, reached)
                 break
-    seconds, _ = harness.race(runners, repeats)
+    seconds, _ = harness.race(runners, repeats, pause)
     vector = np.ones(x.shape[1], x.dtype)
-    alone, _ = harness.race({"fit": runners["rareratio"], "pass": lambda: x @ vector}, 3)
+    alone, _ = harness.race({"pass": lambda: x @ vector}, 10, 0)
     mine = seconds.pop("rareratio")
     fastest = min(seconds, key=seconds.get, default=None)
-    sklearn = [taken for peer, taken in seconds.items() if peer != "glum"]
+    sklearn = [taken for peer, taken in seconds.items() if "scikit" in peer]
     return {
         "work": name,
         "seconds": mine,
@@ -75,7 +76,7 @@ def against_peers(name, x, y, link="logit", repeats=5):
         "times as fast": seconds[fastest] / mine if fastest else None,
         "times scikit-learn": min(sklearn) / mine if sklearn else None,
         "short of the best": best - own,
-        "passes over X": alone["fit"] / alone["pass"],
+        "passes over X": mine / alone["pass"],
     }
 
 
@@ -86,7 +87,9 @@ def glm():
     records.append(against_peers("logit, 1e6 x 10", *table(10**6, 10)))
     records.append(against_peers("cloglog, 1e6 x 50", *table(10**6, 50, link="cloglog"), "cloglog"))
     records.append(against_peers("logit, balanced, 1e6 x 50", *table(10**6, 50, rate=0.5)))
-    records.append(against_peers("logit, 5,000 x 10", *table(5_000, 10, rate=0.02), repeats=30))
+    records.append(
+        against_peers("logit, 5,000 x 10", *table(5_000, 10, rate=0.02), repeats=100, pause=0)
+    )
     harness.show("One score", records)
 
 
@@ -132,11 +135,11 @@ def four_components(seed):
     seconds, fits = harness.race(
         {
             "rareratio": lambda: rr.DetectableClassifier(groups=4).fit(x, y),
-            "L-BFGS, one start": lambda: quasi_linear_by_lbfgs(x, y, start),
+            **harness.either_way("L-BFGS", lambda: quasi_linear_by_lbfgs(x, y, start)),
         },
         2,
     )
-    gap = fits["rareratio"].log_likelihood_ + fits["L-BFGS, one start"].fun
+    gap = fits["rareratio"].log_likelihood_ + fits["L-BFGS"].fun
     return {"seed": seed, **pair(seconds), "our gain in log-likelihood": gap}
 
 
@@ -148,7 +151,8 @@ def path():
         family="binomial", l1_ratio=1, alphas=alphas, alpha_search=True
     )
     seconds, fits = harness.race(
-        {"rareratio": lambda: rr.DetectableClassifier().path(x, y), "glum": lambda: glum.fit(x, y)},
+        {"rareratio": lambda: rr.DetectableClassifier().path(x, y)}
+        | harness.either_way("glum", lambda: glum.fit(x, y)),
         2,
     )
 
@@ -166,7 +170,7 @@ def firth():
     seconds, fits = harness.race(
         {
             "rareratio": lambda: rr.DetectableClassifier(bias_reduction=True).fit(x, y),
-            "firthmodels": lambda: FirthLogisticRegression().fit(x, y),
+            **harness.either_way("firthmodels", lambda: FirthLogisticRegression().fit(x, y)),
         },
         5,
     )
@@ -192,8 +196,8 @@ def growth():
 
 
 def pair(seconds):
-    ours, theirs = seconds.values()
-    return {**seconds, "times as fast": theirs / ours}
+    ours, *theirs = seconds.values()
+    return {**seconds, "times as fast": min(theirs) / ours}
 
 
 def show_pair(title, seconds, more):

@@ -18,7 +18,7 @@ from rareratio.features.outcome import Outcome, label_weights, read_labels
 from rareratio.features.profile import Profile
 from rareratio.features.stacking import Stacked
 from rareratio.features.values import Labels
-from rareratio.numerics.partitions import PREVIEW_ROWS, DaskRows, Pieces, total
+from rareratio.numerics.partitions import PREVIEW_ROWS, DaskRows, Pieces, total, worker_rows
 from rareratio.numerics.rows import Block, MemoryRows, Rows, Totals
 
 _PER_ROW = ("y", "sample_weight", "offset", "cluster")
@@ -226,4 +226,4 @@ def _encode_partition(
         _marked(outcome, block) if profiled else replace(block, event=outcome.marks(block.event))
     )
     blocks = _encoded(encoder, block, profiled=profiled)
-    return MemoryRows(*blocks) if len(blocks[0]) else None
+    return worker_rows(*blocks) if len(blocks[0]) else None

@@ -241,6 +241,11 @@ def _room() -> float:
     return _KEPT_SHARE * (sum(worker["memory_limit"] or 0 for worker in workers) or MEMORY_LIMIT)
 
 
+def worker_rows(*blocks: Block) -> MemoryRows:
+    """Short blocks, since Dask's workers hand each larger temporary back to the system."""
+    return MemoryRows(*blocks, most_rows=15_000)
+
+
 def rows_of(x: Matrix, event: Any, weight: Any = None, offset: Any = None) -> Rows:
     """An encoded matrix, in memory or on Dask, as rows. Rows of zero weight stay among them.
 

@@ -209,8 +209,13 @@ def stack_rows(function: Callable[[slice], Array], slices: Sequence[slice]) -> A
 class MemoryRows(Rows):
     """Rows in this process, as views of one table, summed on threads."""
 
-    def __init__(self, *blocks: Block, step: Callable[[Block], Block] | None = None) -> None:
-        self.blocks = [part for block in blocks for part in _split(block)]
+    def __init__(
+        self,
+        *blocks: Block,
+        step: Callable[[Block], Block] | None = None,
+        most_rows: int = 2 * _MOST_ROWS,
+    ) -> None:
+        self.blocks = [part for block in blocks for part in _split(block, most_rows)]
         self._step = step or _unchanged
 
     def __sizeof__(self) -> int:
@@ -244,10 +249,10 @@ def _unchanged(block: Block) -> Block:
     return block
 
 
-def _split(block: Block) -> list[Block]:
+def _split(block: Block, most_rows: int) -> list[Block]:
     """Large blocks, since threads queue for the interpreter between a sum's many NumPy calls."""
     n_rows, width = block.x.shape
-    most = min(max(_SUM_CELLS // max(width, 1), _FEWEST_ROWS), 2 * _MOST_ROWS)
+    most = min(max(_SUM_CELLS // max(width, 1), _FEWEST_ROWS), most_rows)
     slices = _runs(n_rows, 2 * round(n_rows / most / 2 + 0.25))  # an even count shares out well
     if sparse.issparse(block.x):
         slices = row_slices(block.x)

@@ -13,6 +13,7 @@ from sklearn.utils import ClassifierTags
 from rareratio.base.checks import check_weights, listing
 from rareratio.base.display import Summary
 from rareratio.base.errors import InputError, warn
+from rareratio.base.threads import single_threaded_blas
 from rareratio.base.types import Array, Matrix, TableLike
 from rareratio.features.encoder import Term
 from rareratio.features.intake import Data, encoded_rows, load
@@ -153,8 +154,9 @@ class BaseRatio(BaseEstimator):
 
     def _fit_data(self, data: Data, fit: Callable[[Samples], None] | None = None) -> Self:
         samples = self._adopt(data)
-        (fit or self._fit)(samples)
-        self.log_scale_ = -self._log_source_mean(samples) if self.normalize else 0.0
+        with single_threaded_blas():
+            (fit or self._fit)(samples)
+            self.log_scale_ = -self._log_source_mean(samples) if self.normalize else 0.0
         return self
 
     def _adopt(self, data: Data) -> Samples:
