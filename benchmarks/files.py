@@ -1,4 +1,4 @@
-"""Reading tables beside a bare polars.read_csv, and the start-up time of the command line.
+"""Reading tables beside a bare polars.read_csv, and the time that each command takes.
 
 Run with ``python -m benchmarks.files``.
 """
@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -52,13 +53,26 @@ def main() -> None:
         european = {"separator": ";", "decimal_comma": True}
         records.append(reading(path, "decimal commas", made["numbers, 4 places"], **european))
     show(f"Seconds to read a {ROWS:,} x {COLUMNS} CSV", records)
-    program = Path(sys.executable).with_name("rareratio")
-    commands = {" ".join(words): [program, *words] for words in (["--help"], ["fit", "--help"])}
-    runs = {
-        name: lambda c=c: subprocess.run(c, capture_output=True, check=True)
-        for name, c in commands.items()
-    }
-    seconds, _ = race(runs, repeats=5)
+    commands()
+
+
+def commands() -> None:
+    """Whole commands on the demo's tables, each in a new process, reports included."""
+    lines = (
+        "--help",
+        "fit demo-machines.csv --event failure --ignore cause --out fit",
+        "predict fit/model.json demo-machines.csv --out risks.csv",
+        "compare --source demo-survey.csv --target demo-customers.csv --outcome spend --out shift",
+        "presence --presence demo-customers.csv --background demo-survey.csv --ignore spend",
+    )
+    with tempfile.TemporaryDirectory() as folder:
+
+        def run(line: str) -> None:
+            program = Path(sys.executable).with_name("rareratio")
+            subprocess.run([program, *line.split()], cwd=folder, capture_output=True, check=True)
+
+        run("demo --out .")
+        seconds, _ = race({line.split()[0]: partial(run, line) for line in lines})
     show("Seconds to answer", [{"rareratio": name, "seconds": s} for name, s in seconds.items()])
 
 

@@ -16,6 +16,8 @@ from rareratio.regression.structures import Structure, Training
 
 #: Components with more coefficients than this are past reading, so their penalty stays.
 _MOST_COEFFICIENTS = 300
+#: With fewer events, the folds can miss the rare large losses of a curved model.
+_FEW_EVENTS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,11 +36,6 @@ class Trial:
     def beats(self, other: "Trial", margin: float) -> bool:
         gains = other.losses - self.losses
         return bool(gains.sum() > margin * gains.std() * np.sqrt(len(gains)))
-
-
-def _margin(richer: Structure, plainer: Structure) -> float:
-    """By how many standard errors of the paired difference a richer structure must win."""
-    return 0.5 if richer.is_linear else 1.5 if plainer.is_linear else 1.0
 
 
 class _Path:
@@ -116,8 +113,15 @@ class Search:
         paths = (self.paths.get(structure.name) for structure in structures.BY_RICHNESS)
         best, *others = (path.best for path in paths if path is not None)
         for trial in others:
-            best = trial if trial.beats(best, _margin(trial.structure, best.structure)) else best
+            best = trial if trial.beats(best, self._margin(trial, best)) else best
         return best
+
+    def _margin(self, richer: Trial, plainer: Trial) -> float:
+        """By how many standard errors of the paired difference a richer structure must win."""
+        if richer.structure.is_linear:
+            return 0.5
+        few = self.trainings["plain"].objective.rows.totals.count.min() < _FEW_EVENTS
+        return 1.5 if few and plainer.structure.is_linear else 1.0
 
     def _explore(self) -> Iterator[Trial]:
         yield (linear := self._follow(structures.LINEAR, race=False))
