@@ -232,7 +232,7 @@ def test_a_logistic_ratio_of_a_target_in_memory_and_a_lazy_source(table, lazy):
         for t in (lazy, table)
     )
     assert_allclose(found.predict(lazy).compute(), expected.predict(table), rtol=1e-4)
-    scores = [found.score(t, (t["event"] == "fraud") * 1) for t in (lazy, table)]
+    scores = [found.score(t, (t["event"] == "fraud").astype(int)) for t in (lazy, table)]
     assert scores[0] == pytest.approx(scores[1])
 
 

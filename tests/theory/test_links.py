@@ -14,7 +14,8 @@ PROBABILITIES = np.array([1e-6, 1e-3, 0.1, 0.4, 0.6, 0.9, 0.999])
 
 
 def test_the_shared_laws_cover_every_link():
-    assert {type(link) for link in LINKS} == set(links.Link.__subclasses__())
+    covered = {type(link).__name__ for link in LINKS}
+    assert covered == {kind.__name__ for kind in links.Link.__subclasses__()}
 
 
 @pytest.mark.parametrize(

@@ -107,6 +107,7 @@ def test_normalising_constants(oracle):
         for n, centre, scale, z, scaled, intensity, quantile in case["rows"]:
             assert_allclose(limit.normalising(n), [centre, scale], 1e-13)
             assert_allclose(limit.intensity([[z]]), intensity, 1e-14)
-            assert_allclose(link.quantile(1 / n), quantile, 1e-12)
+            # SciPy 1.16 gives Student's quantile to 11 digits.
+            assert_allclose(link.quantile(1 / n), quantile, 1e-10)
             if n <= 1e4 or link.q >= 1:  # beside the end of a support, c + d z rounds
                 assert_allclose(n * link.cdf(centre + scale * z), scaled, 1e-10)
