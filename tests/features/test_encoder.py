@@ -367,3 +367,12 @@ def test_scores_notice_gaps_and_infinities_even_under_a_slope_of_zero(form, slop
     X[60_000, 1] = np.inf
     with pytest.raises(InputError, match="infinity in row 60000"):
         encoder.apply_to_scores(form(X), lambda z, _: z, raw)
+
+
+@pytest.mark.parametrize("other", ["OSLO", "Oslo.", "\uff2f\uff53\uff4c\uff4f"])
+def test_one_word_in_two_spellings_is_named_but_short_codes_are_not(other):
+    table = pl.DataFrame({"site": ["Oslo", other, "Lyon"] * 2, "gene": ["Aa", "AA", "aa"] * 2})
+    with pytest.warns(RareRatioWarning, match="'site' has both.*'Oslo'") as caught:
+        data = load(table, [0, 1] * 3, partial(event_outcome, event=None))
+    assert len(caught) == 1
+    assert len(data.encoder.columns[0].levels) == 3

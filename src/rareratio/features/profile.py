@@ -1,6 +1,7 @@
 """What one pass learns about a table's columns, and the encoder that follows from it."""
 
 import math
+import unicodedata
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -94,8 +95,8 @@ class Profile:
             f"Left out {listing(identifiers)}: text that is nearly unique to each row is an "
             "identifier. List a column in categorical= to use it."
         )
-        notes = (warn(note),) if identifiers else ()
-        return Encoder(tuple(columns), tuple(terms), by_name, warnings=notes)
+        notes = [note] * bool(identifiers) + list(filter(None, map(_spellings, columns)))
+        return Encoder(tuple(columns), tuple(terms), by_name, warnings=tuple(map(warn, notes)))
 
     def _is_identifier(self, name: str) -> bool:
         # Just under a half, since two samples can hold the same identifiers.
@@ -113,6 +114,19 @@ class Profile:
         if not all(level is None or level.isdigit() for level in order):
             order.sort(key=lambda level: (level is None, level))
         return {level: float(counts.weights[level] / total) for level in order}
+
+
+def _spellings(column: Column) -> str | None:
+    """A warning about levels that may be one word typed in two ways. Short codes often are not."""
+    seen: dict[str, str] = {}
+    for level in filter(None, column.levels):
+        word = unicodedata.normalize("NFKC", level).casefold().strip(" .")
+        if len(word) > 2 and seen.setdefault(word, level) != level:
+            return (
+                f"Column {column.name!r} has both {seen[word]!r} and {level!r}, which count as two "
+                "categories. If they are one, spell them alike."
+            )
+    return None
 
 
 def _indicator(column: str, level: str | None, share: float) -> Term:
