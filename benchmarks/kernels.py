@@ -66,7 +66,7 @@ def densratio(name: str, problem: Problem) -> Array:
 
 def side_by_side(work: str, problem: Problem, peer: Method, **methods: Any) -> list[dict[str, Any]]:
     runners = {name: partial(ours(estimator), problem) for name, estimator in methods.items()}
-    seconds, ratios = race({"peer": partial(peer, problem), **runners}, repeats=2)
+    seconds, ratios = race({"peer": partial(peer, problem), **runners})
     return [
         {
             "work": f"{name}, {work}",

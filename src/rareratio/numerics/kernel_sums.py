@@ -14,7 +14,7 @@ from rareratio.base.types import Array, Indices
 
 Result = TypeVar("Result")
 
-_TILE_CELLS = 100_000
+_TILE_CELLS = 300_000
 _TILE_POINTS = 504
 #: `exp` is ten times slower where it underflows, so exponents stop here: at 1e-300.
 _LOWEST_EXPONENT = -690.0

@@ -57,7 +57,9 @@ class Block:
 
     def take(self, rows: slice | Indices | Mask) -> "Block":
         present = {name: getattr(self, name) for name in ("x", *_PER_ROW)}
-        return replace(self, **{k: v[rows] for k, v in present.items() if v is not None})
+        if isinstance(rows, np.ndarray) and rows.dtype == bool:
+            rows = np.flatnonzero(rows)
+        return replace(self, **{k: _taken(v, rows) for k, v in present.items() if v is not None})
 
     def drawn(self, rows: Indices, probability: Array) -> "Block":
         """The rows that were drawn, weighted by the inverse of the probability of each."""
@@ -75,6 +77,12 @@ class Block:
             name: np.concatenate([getattr(block, name) for block in blocks]) for name in present
         }
         return Block(x, **columns)
+
+
+def _taken(values: Matrix, rows: slice | Indices | Mask) -> Matrix:
+    """On a narrow row-major table, `take` is several times quicker than indexing."""
+    quick = type(values) is np.ndarray and values.flags.c_contiguous and not isinstance(rows, slice)
+    return values.take(rows, axis=0) if quick else values[rows]
 
 
 @dataclass(frozen=True)
