@@ -50,6 +50,8 @@ class StandIn:
         if not noise / 2 <= allowed:  # a standard error is the root of a variance
             return None
         after = self.sample.expand(here.coef + move, selected)
+        if not np.isfinite(after.value):  # the step left the support of a bounded link
+            return None
         bend = (here.hessian - before.hessian) @ step
         value = here.value + after.value - before.value
         value += float(np.vdot(here.gradient - before.gradient, move) + step @ bend / 2)
