@@ -51,6 +51,11 @@ def check_choice(name: str, value: Any, choices: Collection[Any]) -> Any:
     return value
 
 
+def is_auto(name: str, value: Any) -> bool:
+    """Whether a parameter that is otherwise numeric is "auto"."""
+    return isinstance(value, str) and bool(check_choice(name, value, ["auto"]))
+
+
 def check_column(name: object, columns: Collection[str], where: str = "the table") -> str:
     """The name of a column that exists. A near miss gets a suggestion."""
     if name in columns:

@@ -11,6 +11,7 @@ from scipy import sparse
 from rareratio.base.types import Array, Indices, Mask, Matrix
 from rareratio.features.encoder import Term
 from rareratio.features.warps import Warp, choose_warps
+from rareratio.numerics.gram import dense
 from rareratio.numerics.rows import Block
 
 _MOST_STRETCHES, _MOST_PER_COLUMN, _FEWEST_PER_COLUMN = 320, 16, 3
@@ -47,7 +48,7 @@ class Curves:
         if not 0 < numeric.sum() <= _MOST_CURVED_COLUMNS:
             return whole
         (positions,) = numeric.nonzero()
-        x = _dense(sample.x[:, positions])
+        x = dense(sample.x[:, positions])
         warps = zip(positions, choose_warps(x, sample.event, sample.weight), strict=True)
         more = [(j, warp, -np.inf, np.inf) for j, warp in warps if warp.kind != "identity"]
         for j, knots in zip(positions, _knots(x, sample), strict=True):
@@ -107,10 +108,6 @@ class Curves:
                 self.sources, self.warps, self.low, self.high, strict=True
             )
         )
-
-
-def _dense(x: Matrix) -> Array:
-    return np.asarray(x.toarray() if sparse.issparse(x) else x, float)
 
 
 def _stretch_name(term: Term, low: float, high: float) -> str:

@@ -16,6 +16,7 @@ from rareratio.base.types import Array, Matrix, TableLike
 from rareratio.features.assembly import Assembly, Plan
 from rareratio.features.columns import Columns, Reader, Source
 from rareratio.features.partitions import head_of
+from rareratio.numerics.gram import dense
 from rareratio.numerics.partitions import Partitions, is_dask
 from rareratio.numerics.rows import even_slices, stack_rows
 from rareratio.numerics.scaling import Scaling
@@ -223,4 +224,4 @@ def level_term_name(column: str, level: str | None) -> str:
 
 
 def _as_dense(x: Matrix, _: Array | None) -> Array:
-    return np.asarray(x.toarray() if sparse.issparse(x) else x, float)
+    return dense(x)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from rareratio.base.types import Array, Mask, Matrix
-from rareratio.numerics.gram import product
+from rareratio.numerics.gram import dense, product
 from rareratio.numerics.rows import Block, MemoryRows, Rows
 from rareratio.numerics.scaling import Scaling
 
@@ -43,7 +43,7 @@ class Moments:
         # Only columns with gaps, or far from zero, need the slower two-pass formula.
         (doubtful,) = np.nonzero(~(squares >= 1e-5 * second))
         if len(doubtful):
-            parts = _two_pass(block.x[:, doubtful].astype(float, copy=False), weights)
+            parts = _two_pass(block.x[:, doubtful], weights)
             for whole, part in zip((total, mean, squares, missing), parts, strict=True):
                 whole[doubtful] = part
         return Moments(total, mean, squares, missing)
@@ -90,7 +90,7 @@ def _sums(x: Matrix, weights: Array, *, weighted: bool) -> tuple[Array, Array]:
 
 def _two_pass(x: Matrix, weights: Array) -> tuple[Array, Array, Array, Array]:
     """The fields of `Moments`, from deviations about a first mean. `x` is overwritten."""
-    x = x.toarray() if sparse.issparse(x) else x
+    x = dense(x)
     absent = np.isnan(x)
     missing = weights @ absent
     total = weights @ ~absent

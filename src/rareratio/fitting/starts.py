@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 
 from rareratio.base.types import Array, Mask
-from rareratio.numerics.gram import Selection
+from rareratio.numerics.gram import Selection, dense
 from rareratio.numerics.objective import Objective, scores
 from rareratio.numerics.rows import Block
 from rareratio.numerics.scaling import Scaling
@@ -45,9 +44,7 @@ class EventClusters:
         """The events in coordinates where the other rows are white, and the map to those."""
         rows = self.block.event_rows
         x = self.block.x[rows[:: -(-len(rows) // _MOST_CLUSTERED_EVENTS)]]
-        events = (
-            (x.toarray() if sparse.issparse(x) else x) - self.scaling.centre
-        ) / self.scaling.scale
+        events = (dense(x) - self.scaling.centre) / self.scaling.scale
         if events.shape[1] > _MOST_WHITENED_TERMS:
             return events, None
         every = Selection(np.ones((1, 1 + events.shape[1]), bool), self.scaling)

@@ -17,6 +17,11 @@ from rareratio.numerics.scaling import Scaling
 _TILE_CELLS = 100_000
 
 
+def dense(x: Matrix) -> Array:
+    """A matrix as an array of doubles, which is `x` itself if it is one already."""
+    return np.asarray(x.toarray() if sparse.issparse(x) else x, float)
+
+
 def product(first: Matrix, second: Matrix) -> Matrix:
     """``first @ second``. That keeps the GIL if the result is small, whereas `np.dot` frees it."""
     contiguous = all(type(part) is np.ndarray and part.flags.forc for part in (first, second))
@@ -109,7 +114,7 @@ class Selection:
                 part = product(
                     designs[first].T, designs[second] * curvature[:, first, second, None]
                 )
-                result[rows, columns] = part.toarray() if sparse.issparse(x) else part
+                result[rows, columns] = dense(part)
                 if second < first:
                     result[columns, rows] = result[rows, columns].T
         return result
@@ -123,8 +128,7 @@ class Selection:
         _, centre, scale = self._by_coefficient
         parts = []
         for design, span, slope in zip(self._designs(x), self._spans, slopes.T, strict=True):
-            terms = design.toarray() if sparse.issparse(x) else design
-            terms = terms - (0.0 if self._far and not sparse.issparse(x) else centre[span])
+            terms = dense(design) - (0.0 if self._far and not sparse.issparse(x) else centre[span])
             terms *= slope[:, None]
             terms /= scale[span]
             parts.append(terms)

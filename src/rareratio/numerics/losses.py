@@ -1,6 +1,6 @@
 """Losses. Each sees the K scores of a block of rows, and never the columns."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from rareratio.base.types import Array
 from rareratio.numerics.rows import Block
-from rareratio.theory.derivatives import Derivatives
+from rareratio.theory.derivatives import Derivatives, arrays
 from rareratio.theory.model import DetectableModel
 
 _LOGIT = DetectableModel("logit")
@@ -31,14 +31,9 @@ def by_outcome(
     result, rows = outcome(z, False, order), block.event_rows
     if len(rows):
         events = outcome(z.T[:, rows].T, True, order)
-        for whole, part in zip(_parts(result, order), _parts(events, order), strict=True):
+        for whole, part in zip(arrays(result), arrays(events), strict=True):
             whole[rows] = part
     return result
-
-
-def _parts(derivatives: Derivatives, order: int) -> list[Array]:
-    every = (derivatives.value, derivatives.gradient, derivatives.hessian)[: order + 1]
-    return [part for part in every if part is not None]
 
 
 def outer(first: Array, second: Array) -> Array:
@@ -46,20 +41,15 @@ def outer(first: Array, second: Array) -> Array:
     return (first.T[:, None] * second.T[None]).transpose(2, 0, 1)
 
 
-def _combined(parts: Sequence[Array]) -> Derivatives:
-    value, *rest = parts
-    return Derivatives(value, *(*rest, None, None)[:2])
-
-
 def _logistic(log_odds: Derivatives, event: bool, order: int) -> Derivatives:
     """The log-likelihood of an outcome whose log-odds depend on the scores."""
-    inner = _parts(log_odds, order)
-    parts = _parts(_LOGIT.log_likelihood(inner[0][:, None], event, order), order)
+    inner = arrays(log_odds)
+    parts = arrays(_LOGIT.log_likelihood(inner[0][:, None], event, order))
     if order == 2:
         parts[2] = parts[2] * outer(inner[1], inner[1]) + parts[1][:, :, None] * inner[2]
     if order >= 1:
         parts[1] = parts[1] * inner[1]
-    return _combined(parts)
+    return Derivatives(*parts)
 
 
 @dataclass(frozen=True)
@@ -81,10 +71,10 @@ class Bernoulli:
         """The log-probability that a sampled row has this outcome."""
         if not self.log_sampling_ratio:
             return self.model.log_likelihood(z, event, order)
-        yes, no = (_parts(self.model.log_likelihood(z, e, order), order) for e in (True, False))
+        yes, no = (arrays(self.model.log_likelihood(z, e, order)) for e in (True, False))
         parts = [first - second for first, second in zip(yes, no, strict=True)]
         parts[0] = np.clip(parts[0] + self.log_sampling_ratio, -1e300, 1e300)
-        return _logistic(_combined(parts), event, order)
+        return _logistic(Derivatives(*parts), event, order)
 
     def log_likelihood(self, z: Array, block: Block, order: int) -> Derivatives:
         return by_outcome(self.outcome, z, block, order)
@@ -106,7 +96,7 @@ class TwoSampleLogistic:
         result = _LOGIT.log_likelihood(z, event, order)
         if event or self.source_weight == 1:
             return result
-        return _combined([part * self.source_weight for part in _parts(result, order)])
+        return Derivatives(*(part * self.source_weight for part in arrays(result)))
 
     def log_likelihood(self, z: Array, block: Block, order: int) -> Derivatives:
         return by_outcome(self._outcome, z + self.log_prior_odds, block, order)

@@ -92,9 +92,8 @@ class Objective:
 
     def _unseen_curvature(self, share: float) -> Array:
         """One sampled row for each indicator, or a step along one that was missed is endless."""
-        weight, scaling = self.rows.totals.weight, self.scaling
-        one_row = weight.prod() / weight.sum() / (share * len(self.rows))
-        return np.append(0.0, scaling.binary * one_row / scaling.scale**2)
+        one_row = self.rows.totals.information / (share * len(self.rows))
+        return np.append(0.0, self.scaling.binary * one_row / self.scaling.scale**2)
 
 
 def _total(values: Array, block: Block) -> float:

@@ -35,6 +35,10 @@ class Penalty:
     def __call__(self, coef: Array) -> float:
         return float(np.vdot(self.l1, np.abs(coef)) + np.vdot(self.l2, coef * coef) / 2)
 
+    def active(self, coef: Array) -> Mask:
+        """The free coefficients that the lasso does not hold at zero."""
+        return self.free & ((coef != 0) | (self.l1 == 0))
+
     def with_ridge(self, least: float) -> "Penalty":
         """This penalty with at least that ridge weight on every slope."""
         l2 = self.l2.copy()

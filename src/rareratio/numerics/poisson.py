@@ -9,7 +9,7 @@ from rareratio.base.types import Array
 from rareratio.numerics.losses import by_outcome
 from rareratio.numerics.rows import Block, Rows
 from rareratio.theory import links
-from rareratio.theory.derivatives import Derivatives, after, quiet
+from rareratio.theory.derivatives import Derivatives, after, arrays, quiet
 from rareratio.theory.limit import Limit
 
 _LOGIT = links.Logit()
@@ -52,8 +52,9 @@ class PoissonProcess:
             minus_g = -np.exp(log_g)
             return Derivatives(*[minus_g] * (order + 1))
         result = _LOGIT.log_likelihood(log_g - np.log(self.saturation), event, order)
-        parts = (result.value, result.gradient, result.hessian)[: order + 1]
-        return result if event else Derivatives(*(part * self.saturation for part in parts))
+        return (
+            result if event else Derivatives(*(part * self.saturation for part in arrays(result)))
+        )
 
 
 def _transposed(result: Derivatives) -> Derivatives:

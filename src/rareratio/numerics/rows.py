@@ -100,6 +100,11 @@ class Totals:
             return Totals(count, count.astype(float))
         return Totals(count, np.bincount(block.event, block.weight, minlength=2).astype(float))
 
+    @property
+    def information(self) -> float:
+        """The curvature of a logit with no slopes: about the weight of the rarer side."""
+        return float(self.weight.prod() / self.weight.sum())
+
     def __add__(self, other: "Totals") -> "Totals":
         return Totals(self.count + other.count, self.weight + other.weight)
 

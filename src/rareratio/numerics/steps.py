@@ -14,7 +14,7 @@ _LONGEST_STEP = 5.0
 
 def support(coef: Array, penalty: Penalty) -> Mask:
     """The coefficients that are not held at zero, and every intercept."""
-    selected = penalty.free & ((coef != 0) | (penalty.l1 == 0))
+    selected = penalty.active(coef)
     selected[:, 0] = True
     return selected
 

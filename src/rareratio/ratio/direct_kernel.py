@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import clone
 
-from rareratio.base.checks import check_choice, check_column, listing
+from rareratio.base.checks import check_choice, check_column, is_auto, listing
 from rareratio.base.errors import InputError, warn
 from rareratio.base.types import Array, Indices
 from rareratio.numerics.kernel_density import KernelDensity, thin
@@ -16,7 +16,6 @@ from rareratio.ratio.kernels.base import (
     check_max_rows,
     check_root,
     check_widths,
-    is_auto,
     scott_widths,
     spread,
 )

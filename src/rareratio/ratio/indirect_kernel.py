@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from rareratio.base.checks import check_choice, check_number
+from rareratio.base.checks import check_choice, check_number, is_auto
 from rareratio.base.errors import InputError
 from rareratio.base.threads import thread_map
 from rareratio.base.types import Array
@@ -16,7 +16,6 @@ from rareratio.ratio.kernels.base import (
     Steps,
     check_max_rows,
     check_root,
-    is_auto,
     scott_widths,
 )
 from rareratio.ratio.kernels.draws import Draws

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rareratio.base.checks import check_choice, check_number, check_seed
+from rareratio.base.checks import check_choice, check_number, check_seed, is_auto
 from rareratio.base.display import Summary, Table
 from rareratio.base.errors import warn
 from rareratio.base.types import Array, Matrix
@@ -91,7 +91,7 @@ class LogisticRatio(BaseRatio):
         seed = check_seed(self.random_state)
         if self.source_mass is not None:
             check_number("source_mass", self.source_mass, 0, strict=True)
-        tuned = isinstance(self.alpha, str) and check_choice("alpha", self.alpha, ["auto"])
+        tuned = is_auto("alpha", self.alpha)
         rows = observations(samples.rows, small_counts=True) if tuned else samples.rows
         sample = tuning_sample(rows, len(samples.terms), seed)
         self.model_ = (self._tuned if tuned else self._fixed)(rows, sample, samples.terms, seed)

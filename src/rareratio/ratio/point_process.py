@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from rareratio.base.checks import check_choice, check_number, check_seed
+from rareratio.base.checks import check_choice, check_number, check_seed, is_auto
 from rareratio.base.display import Summary
 from rareratio.base.errors import InputError, warn
 from rareratio.base.types import Array, Matrix, TableLike
@@ -168,10 +168,10 @@ class PointProcess(HasEstimates, BasePresence):
         return data
 
     def _fit(self, samples: Samples) -> None:
-        tuned = isinstance(self.alpha, str) and check_choice("alpha", self.alpha, ["auto"])
+        tuned = is_auto("alpha", self.alpha)
         alpha = 0.0 if tuned else check_number("alpha", self.alpha, 0)
         l1_ratio = check_number("l1_ratio", self.l1_ratio, 0, 1)
-        problem, kind = self._problem(samples, tuned=bool(tuned))
+        problem, kind = self._problem(samples, tuned=tuned)
         fit = problem.tuned() if tuned else problem.exact(alpha, l1_ratio)
         self.intensity_: Intensity = fit.intensity
         self.niche_, self.exposure_ = fit.survey.niche, 1.0

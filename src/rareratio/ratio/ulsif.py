@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from rareratio.base.checks import check_choice, check_number
+from rareratio.base.checks import check_choice, check_number, is_auto
 from rareratio.base.errors import InputError
 from rareratio.base.types import Array
 from rareratio.ratio.base import Samples
-from rareratio.ratio.kernels.base import BaseBasisRatio, Steps, is_auto
+from rareratio.ratio.kernels.base import BaseBasisRatio, Steps
 from rareratio.ratio.kernels.basis import TUNING_ROWS, BasisRatio, KernelBasis
 from rareratio.ratio.kernels.draws import Draws
 from rareratio.ratio.kernels.least_squares import PENALTIES, LeastSquares

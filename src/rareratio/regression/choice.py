@@ -46,7 +46,7 @@ class Choice:
             curves.names(data.encoder.terms),
             objective.scaling,
             coef,
-            fit.penalty.free & ((coef != 0) | (fit.penalty.l1 == 0)),
+            fit.penalty.active(coef),
             event_shares(objective, coef, loss.model.attribution),
             -fit.solution.value,
         )

@@ -255,7 +255,7 @@ class DetectableClassifier(BaseDetectable):
             tuple(term.name for term in problem.encoder.terms),
             objective.scaling,
             coef,
-            fit.penalty.free & ((coef != 0) | (fit.penalty.l1 == 0)),
+            fit.penalty.active(coef),
             event_shares(objective, coef, loss.model.attribution),
             -fit.solution.value,
             covariance,

@@ -89,8 +89,7 @@ class Training:
 
     @cached_property
     def noise(self) -> float:
-        weight = self.objective.rows.totals.weight
-        return float(np.sqrt(weight.prod() / weight.sum()))
+        return float(np.sqrt(self.objective.rows.totals.information))
 
     def penalty(self, structure: Structure, strength: float, coef: Array) -> Penalty:
         """The penalty for a fit that starts at `coef`.

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from rareratio.base.checks import check_choice, check_count
+from rareratio.base.checks import check_count, is_auto
 from rareratio.base.display import Summary
 from rareratio.base.errors import InputError
 from rareratio.base.threads import single_threaded_blas
@@ -70,11 +70,6 @@ class BaseBasisRatio(BaseKernelRatio):
             return steps, draws, KernelBasis(np.arange(width), given, bandwidth)
         few = draws.thinned(TUNING_ROWS)
         return steps, draws, search_basis(few, given, lambda basis: gain_of(basis, few))
-
-
-def is_auto(name: str, value: Any) -> bool:
-    """Whether a parameter that is otherwise numeric is "auto"."""
-    return isinstance(value, str) and bool(check_choice(name, value, ["auto"]))
 
 
 def _floats(value: Any) -> Array:

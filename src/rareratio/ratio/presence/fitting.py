@@ -178,7 +178,7 @@ class Problem:
         return list(dict.fromkeys(self.terms[j].column for j in positions))
 
     def _describe(self, objective: Objective, fit: Solution, penalty: Penalty, named: str) -> Fit:
-        estimated = penalty.free & ((fit.coef != 0) | (penalty.l1 == 0))
+        estimated = penalty.active(fit.coef)
         facts: dict[str, object] = {"penalty": named}
         covariance = None
         if not penalty.l1.any() and estimated.sum() <= MOST_NEWTON_COEFFICIENTS:
