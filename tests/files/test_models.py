@@ -21,7 +21,7 @@ import rareratio as rr
 from rareratio import copulas, links, predictors
 from rareratio.files import classes, codec, models
 from rareratio.theory.combiner import Combiner
-from tests.files.examples import EXAMPLES, GOLDEN, data, fitted, predictions
+from tests.files.examples import EXAMPLES, GOLDEN, answers, data, fitted, predictions
 
 pytestmark = pytest.mark.filterwarnings("ignore::rareratio.RareRatioWarning")
 
@@ -47,15 +47,30 @@ def test_a_loaded_model_is_the_saved_one(name, path):
     assert path.read_bytes() == first
 
 
+def assert_holds(found, expected, where="answers"):
+    """Everything expected is there. Another processor may round the last digits differently."""
+    if isinstance(expected, dict):
+        for key, value in expected.items():
+            assert key in found, f"{where} lacks {key}"
+            assert_holds(found[key], value, f"{where}[{key!r}]")
+    elif isinstance(expected, list):
+        assert len(found) == len(expected), where
+        for position, pair in enumerate(zip(found, expected, strict=True)):
+            assert_holds(*pair, f"{where}[{position}]")
+    elif isinstance(expected, float):
+        assert found == pytest.approx(expected, rel=1e-6, abs=1e-12), where
+    else:
+        assert found == expected, where
+
+
 @pytest.mark.parametrize("file", GOLDEN_FILES, ids=lambda file: f"{file.parent.name}/{file.stem}")
-def test_a_golden_file_still_opens_and_predicts_the_same(file):
+def test_a_golden_file_opens_whole_and_saves_again(file, path):
     expected = json.loads(file.with_name(file.name.replace(".model.", ".expected.")).read_text())
-    model = rr.load(file)
-    # Another processor may round the last digits differently.
-    np.testing.assert_allclose(
-        predictions(model, rr.read_table(GOLDEN / "rows.csv")), expected, 1e-6
-    )
-    assert not hasattr(model, "summary") or model.summary().facts
+    rows = rr.read_table(GOLDEN / "rows.csv")
+    assert_holds(answers(rr.load(file), rows), expected)
+    rr.save(rr.load(file), path)
+    assert json.loads(path.read_text())["version"] == models.VERSION
+    assert_holds(answers(rr.load(path), rows), expected)
 
 
 def test_every_public_estimator_has_a_golden_file():
