@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs package-check lowest clean
+.PHONY: demo test test-threads lint docs package-check lowest clean
 
 demo: .venv/runtime.installed
 	$(BIN)/rareratio demo --out demo
@@ -10,6 +10,10 @@ demo: .venv/runtime.installed
 # One thread for each test process, as the processes already fill the cores.
 test: .venv/test.installed
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist loadfile
+
+# The tests of code that shares work among threads, in one process with two of them.
+test-threads: .venv/test.installed
+	OMP_NUM_THREADS=2 $(BIN)/pytest -q tests/base tests/numerics tests/ratio/test_automatic.py tests/regression/test_cross_validated.py
 
 lint: .venv/lint.installed
 	$(BIN)/ruff check .

@@ -21,7 +21,7 @@ from scipy import special
 
 import rareratio as rr
 from benchmarks.harness import race, show
-from rareratio.features.partitions import open_parquet
+from rareratio.tables.partitions import open_parquet
 
 WIDTH, PART_ROWS = 20, 500_000
 NAMES = [f"x{j}" for j in range(WIDTH)]

@@ -18,8 +18,8 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import rareratio as rr
 from benchmarks.harness import race, show
-from rareratio.features.intake import load
-from rareratio.features.outcome import event_outcome
+from rareratio.tables.intake import load
+from rareratio.tables.outcome import event_outcome
 
 RNG = np.random.default_rng(0)
 

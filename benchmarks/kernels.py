@@ -12,7 +12,7 @@ import rareratio as rr
 from benchmarks.harness import peak_bytes, race, show
 from benchmarks.real_scenarios import REAL_SCENARIOS
 from benchmarks.scenarios import L1_FLOOR, SCENARIOS, Array, Problem
-from rareratio.numerics.kernel_density import KernelDensity
+from rareratio.numerics.kernel_density import KernelSum
 
 Method = Callable[[Problem], Array]
 OKUNO = SCENARIOS["okuno"]
@@ -83,9 +83,9 @@ def side_by_side(work: str, problem: Problem, peer: Method, **methods: Any) -> l
 def exact_sum(width: int) -> dict[str, Any]:
     points, queries = np.random.default_rng(0).normal(size=(2, 10_000, width))
     peer = stats.gaussian_kde(points.T)
-    density = KernelDensity.fit(points, np.ones(len(points)), np.linalg.cholesky(peer.covariance))
+    density = KernelSum.density(points, np.ones(len(points)), np.linalg.cholesky(peer.covariance))
     seconds, values = race(
-        {"peer": lambda: peer(queries.T), "ours": lambda: np.exp(density.log_density(queries))}
+        {"peer": lambda: peer(queries.T), "ours": lambda: np.exp(density(queries))}
     )
     return {
         "columns": width,

@@ -21,7 +21,7 @@ from benchmarks import ratio_peers
 from benchmarks.harness import show
 from benchmarks.real_scenarios import REAL_SCENARIOS
 from benchmarks.scenarios import L1_FLOOR, SCENARIOS, Array, Problem
-from rareratio.ratio.ensemble.roster import MEMBERS, Roster
+from rareratio.ratio.ensemble.combination import MEMBERS, Ensemble
 
 Method = Callable[[Problem], Array]
 
@@ -32,13 +32,13 @@ def ours(estimator: Any, problem: Problem, **options: Any) -> Array:
 
 
 def without(member: str, problem: Problem) -> Array:
-    add = Roster.add
+    add = Ensemble.add
 
-    def add_others(roster: Roster, name: str, *fitted: Any) -> None:
+    def add_others(ensemble: Ensemble, name: str, *fitted: Any) -> None:
         if name != member:
-            add(roster, name, *fitted)
+            add(ensemble, name, *fitted)
 
-    with patch.object(Roster, "add", add_others):
+    with patch.object(Ensemble, "add", add_others):
         return ours(rr.DensityRatio, problem)
 
 

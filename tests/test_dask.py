@@ -16,8 +16,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, special
 
 import rareratio as rr
-from rareratio.features.partitions import open_parquet
 from rareratio.numerics import partitions
+from rareratio.tables.partitions import open_parquet
 
 pytestmark = pytest.mark.usefixtures("client")
 
@@ -284,7 +284,7 @@ def test_only_sums_and_a_bounded_sample_reach_the_client(monkeypatch):
         return result
 
     monkeypatch.setattr(partitions, "total", measured)
-    monkeypatch.setattr("rareratio.features.intake.total", measured)
+    monkeypatch.setattr("rareratio.tables.intake.total", measured)
     X = da.random.default_rng(0).normal(size=(2_000_000, 2), chunks=(500_000, 2))
     model = rr.DetectableClassifier().fit(
         X, X[:, 0] + da.random.default_rng(1).logistic(size=len(X), chunks=500_000) > 6

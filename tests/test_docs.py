@@ -10,14 +10,16 @@ import rareratio as rr
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^```python\n(.*?)^```$", re.DOTALL | re.MULTILINE)
+#: The code that released manuals showed, which has to go on working.
+RELEASED = sorted(ROOT.glob("tests/released/*/*.md"))
 PAGES = [
     p
-    for p in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+    for p in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), *RELEASED]
     if BLOCK.search(p.read_text())
 ]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: f"{page.parent.name}/{page.stem}")
 def test_the_code_of_a_page_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     script = tmp_path / f"{page.stem}_page.py"

@@ -5,6 +5,7 @@ import pytest
 
 from rareratio.base import checks
 from rareratio.base.errors import InputError, RareRatioWarning, warn
+from rareratio.base.findings import Finding
 
 
 @pytest.mark.parametrize("value", [-0.1, 1.1, np.nan, np.inf, True, "0.5", None])
@@ -61,5 +62,5 @@ def test_a_generator_gives_a_repeatable_seed(kind):
 
 def test_a_warning_points_at_the_caller():
     with pytest.warns(RareRatioWarning) as caught:
-        assert warn("Careful.") == "Careful."
+        assert warn(Finding("doubt", "Careful.")) == "Careful."
     assert caught[0].filename == __file__

@@ -1,5 +1,8 @@
 """The one thread pool, and the progress bar that its work reports to."""
 
+import os
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -35,23 +38,40 @@ def test_nested_work_stays_on_its_thread_with_one_blas_thread():
     assert blas_threads() == before
 
 
-def test_blas_is_limited_before_any_worker_starts_and_freed_after_overlapping_uses():
+def test_blas_is_limited_before_any_worker_starts():
     with threadpool_limits(2, "blas"):
         assert threads.thread_map(lambda _: set(blas_threads()), range(4)) == [{1}] * 4
-    inside, leave = threading.Event(), threading.Event()
 
-    def other():
-        with threads.single_threaded_blas():
-            inside.set()
-            leave.wait(30)
 
-    before = blas_threads()
-    (thread := threading.Thread(target=other)).start()
-    inside.wait(30)
-    with threads.single_threaded_blas():
-        leave.set()
-        thread.join()
-    assert blas_threads() == before
+def test_blas_stays_limited_until_the_last_of_two_overlapping_uses_ends():
+    script = """
+import threading, scipy.linalg
+from threadpoolctl import threadpool_info
+from rareratio.base.threads import single_threaded_blas
+
+def show():
+    print({pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"})
+
+def first():
+    with single_threaded_blas():
+        inside.set()
+        leave.wait(30)
+
+inside, leave = threading.Event(), threading.Event()
+show()
+(thread := threading.Thread(target=first)).start()
+inside.wait(30)
+with single_threaded_blas():
+    show()
+    leave.set()
+    thread.join()
+    show()
+show()
+"""
+    # A process of its own, since BLAS reads its number of threads as it is loaded.
+    two = os.environ | {"OMP_NUM_THREADS": "2", "OPENBLAS_NUM_THREADS": "2"}
+    done = subprocess.run([sys.executable, "-c", script], env=two, capture_output=True, text=True)
+    assert done.stdout.split() == ["{2}", "{1}", "{1}", "{2}"], done.stderr
 
 
 def test_an_error_reaches_the_caller_and_the_pool_goes_on():

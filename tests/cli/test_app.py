@@ -86,3 +86,18 @@ def test_the_demo_finds_its_three_causes_and_ends_with_two_reports(run):
     reports = [Path(line.strip()) for line in done.out.splitlines()[-2:]]
     assert [(path.name, path.is_file()) for path in reports] == [("report.html", True)] * 2
     assert pl.read_csv(reports[1].with_name("weights.csv"))["weight"].mean() == pytest.approx(1)
+
+
+def test_a_missing_openmp_runtime_gets_one_line_with_the_remedy(run, monkeypatch):
+    class Broken:
+        def find_spec(self, name, *_):
+            if name == "lightgbm":
+                raise OSError("dlopen(lib_lightgbm.dylib): Library not loaded: libomp.dylib")
+
+    monkeypatch.delitem(sys.modules, "lightgbm", raising=False)
+    monkeypatch.setattr(sys, "meta_path", [Broken(), *sys.meta_path])
+    for seed, name in enumerate(["a.csv", "b.csv"]):
+        simulated.customers(200, younger=bool(seed), seed=seed).write_csv(name)
+    done = run("compare --source a.csv --target b.csv")
+    assert done.code == 1
+    assert "brew install libomp" in done.err.splitlines()[-1]

@@ -195,7 +195,8 @@ def write_golden_files():
     for name in EXAMPLES:
         if not (folder / f"{name}.model.json").exists():
             rr.save(fitted(name), folder / f"{name}.model.json")
-            expected = json.dumps(answers(fitted(name), rows))
+            found = answers(fitted(name), rows)
+            expected = json.dumps({k: v for k, v in found.items() if k != "weights_"})
             (folder / f"{name}.expected.json").write_text(expected + "\n")
             print(f"Wrote {folder / name}.model.json")
 

@@ -1,13 +1,10 @@
 """Saved models: identical after loading, open for ever, and never a traceback."""
 
-import dataclasses
-import enum
-import importlib
 import inspect
 import json
-import pkgutil
 import re
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -19,7 +16,7 @@ from sklearn.model_selection import StratifiedKFold
 
 import rareratio as rr
 from rareratio import copulas, links, predictors
-from rareratio.files import classes, codec, models
+from rareratio.files import format, models
 from rareratio.theory.combiner import Combiner
 from tests.files.examples import EXAMPLES, GOLDEN, answers, data, fitted, predictions
 
@@ -40,8 +37,8 @@ def test_a_loaded_model_is_the_saved_one(name, path):
     loaded = rr.load(path)
     assert type(loaded) is type(model)
     np.testing.assert_array_equal(predictions(loaded, rows), predictions(model, rows))
-    if hasattr(model, "summary"):
-        assert loaded.summary().to_dict() == model.summary().to_dict()
+    found, expected = (answers(each, rows[:20]) for each in (loaded, model))
+    assert found == {name: value for name, value in expected.items() if name != "weights_"}
     first = path.read_bytes()
     rr.save(loaded, path)
     assert path.read_bytes() == first
@@ -50,6 +47,7 @@ def test_a_loaded_model_is_the_saved_one(name, path):
 def assert_holds(found, expected, where="answers"):
     """Everything expected is there. Another processor may round the last digits differently."""
     if isinstance(expected, dict):
+        assert where == "answers" or found.keys() == expected.keys(), where
         for key, value in expected.items():
             assert key in found, f"{where} lacks {key}"
             assert_holds(found[key], value, f"{where}[{key!r}]")
@@ -70,46 +68,46 @@ def test_a_golden_file_opens_whole_and_saves_again(file, path):
     assert_holds(answers(rr.load(file), rows), expected)
     rr.save(rr.load(file), path)
     assert json.loads(path.read_text())["version"] == models.VERSION
+    expected.pop("weights_", None)  # one number for each training row, which no file may hold
     assert_holds(answers(rr.load(path), rows), expected)
 
 
 def test_every_public_estimator_has_a_golden_file():
     public = [getattr(rr, name) for name in rr.__all__]
     estimators = {c.__name__ for c in public if inspect.isclass(c) and issubclass(c, BaseEstimator)}
-    saved = {json.loads(file.read_text())["model"]["class"] for file in GOLDEN_FILES}
+    saved = {json.loads(file.read_text())["model"].get("estimator") for file in GOLDEN_FILES}
     assert len(estimators) >= 12
     assert estimators <= saved
 
 
-def package_records():
-    for found in pkgutil.walk_packages(rr.__path__, "rareratio."):
-        if not re.match(r"rareratio\.(cli|report|files)|.*(dask|partition)", found.name):
-            for cls in vars(importlib.import_module(found.name)).values():
-                is_own = inspect.isclass(cls) and cls.__module__ == found.name
-                if is_own and (dataclasses.is_dataclass(cls) or issubclass(cls, enum.Enum)):
-                    yield cls
-
-
-def test_every_class_that_a_model_can_hold_is_in_the_table():
-    """That is every link and combiner, and every class that a listed class has as a field."""
-    missing = set()
-    for cls in map(classes.named, classes.CLASSES):
-        for field in dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ():
-            missing |= set(re.findall(r"rareratio[\w.]+", str(field.type)))
-    records = {f"{cls.__module__}.{cls.__name__}": cls for cls in package_records()}
-    for place, cls in records.items():
-        if issubclass(cls, links.Link | Combiner) and not cls.__name__.startswith("_"):
-            missing.add(place)
-    hold_functions = {
-        predictors.QuasiLinear,
-        predictors.Custom,
-        copulas.Custom,
-        copulas.Archimedean,
-        copulas.ExtremeValue,
+def test_every_link_and_combiner_can_be_saved_unless_it_holds_a_function():
+    hold_functions = {"QuasiLinear", "Custom", "Archimedean", "ExtremeValue"}
+    classes = [
+        c for m in (links, predictors, copulas) for c in vars(m).values() if inspect.isclass(c)
+    ]
+    wanted = {
+        c.__name__
+        for c in classes
+        if issubclass(c, links.Link | Combiner) and not inspect.isabstract(c)
     }
-    wanted = {records[place] for place in missing if place in records} - hold_functions
-    assert [cls for cls in wanted if not classes.name_of(cls)] == []
-    assert classes.CLASSES.keys() >= classes.HOLD_ROWS
+    assert len(wanted) > 20
+    assert wanted - hold_functions <= format.FAMILIES.keys()
+
+
+def keys_of(layout):
+    for key, (_, inner) in layout.keys.items():
+        yield key
+        yield from keys_of(inner) if inner else ()
+
+
+def test_the_manual_explains_every_part_and_key():
+    page = (Path(__file__).parents[2] / "docs/model-format.md").read_text()
+    tagged = format.PARTS | format.BLOCKS
+    names = {
+        *tagged,
+        *(key for layout in [format.FITTED, *tagged.values()] for key in keys_of(layout)),
+    }
+    assert names - set(re.findall(r"`([^`\n]+)`", page)) == set()
 
 
 @pytest.mark.parametrize(
@@ -129,9 +127,7 @@ def test_every_class_that_a_model_can_hold_is_in_the_table():
     ],
 )
 def test_values_come_back_exactly(value):
-    back = codec.decode(
-        json.loads(json.dumps(codec.encode(value, "value", set()), allow_nan=False))
-    )
+    back = format.read(json.loads(json.dumps(format.write(value), allow_nan=False)))
     assert repr(back) == repr(value)
     np.testing.assert_equal(back, value)
 
@@ -183,11 +179,12 @@ def resealed(text):
         (lambda text: "a,b\n1,2\n", "not a rareratio model"),
         (lambda text: '{"learner": {}}', "not a rareratio model"),
         (lambda text: "[" * 100_000, "not a rareratio model"),
-        (lambda text: text.replace('"version":1', '"version":2'), "format 2.*Upgrade"),
+        (lambda text: text.replace('"version":2', '"version":3'), "format 3.*Upgrade"),
         (lambda text: text.replace("0.0", "0.1", 1), "checksum"),
         (lambda text: resealed(text.replace('"Logit"', '"os.system"')), "'os.system'.*lacks"),
-        (lambda text: resealed(text.replace('"coef_"', '"fit"')), "unknown attribute"),
-        (lambda text: resealed(text.replace('"coef_"', '"slopes_"')), "damaged"),
+        (lambda text: resealed(text.replace('"DetectableClassifier"', '"load"')), "'load'.*lacks"),
+        (lambda text: resealed(text.replace('"slopes"', '"fit"')), "'fit'.*lacks"),
+        (lambda text: resealed(text.replace('"slopes"', '"alpha"')), "damaged"),
     ],
 )
 def test_a_bad_file_gets_a_clear_error(damage, cause, path):
@@ -210,7 +207,7 @@ def test_indentation_and_windows_line_ends_do_no_harm(path):
     name=st.sampled_from(["DetectableClassifier-copula", "LogisticRatio", "KLIEP", "MaxEnt"]),
     turns=st.lists(st.integers(0, 99), min_size=2, max_size=12),
     junk=st.sampled_from(
-        [None, -1, 1e300, "text", [], {}, [[]], {"class": "Logit"}, {"tuple": []}]
+        [None, -1, 1e300, "text", [], {}, [[]], {"family": "Logit"}, {"tuple": []}]
     ),
 )
 def test_any_change_gives_a_working_model_or_a_clear_error(name, turns, junk, path):

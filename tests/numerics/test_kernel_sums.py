@@ -8,9 +8,10 @@ from scipy.special import logsumexp, softmax
 from scipy.stats import gaussian_kde
 
 from benchmarks.harness import peak_bytes
-from rareratio.numerics.kernel_density import GRID_STEP, KernelDensity, thin
+from rareratio.numerics.kernel_density import GRID_STEP, KernelSum
 from rareratio.numerics.kernel_grid import Grid
 from rareratio.numerics.kernel_sums import kernel_matrix, kernel_share, kernel_sum, log_kernel_sum
+from rareratio.numerics.rows import thin
 
 
 def exponents(queries, points):
@@ -64,8 +65,8 @@ def test_density_matches_scipy():
     rng = np.random.default_rng(0)
     x, weight = rng.normal(size=(300, 3)) @ rng.normal(size=(3, 3)), rng.uniform(size=300)
     peer = gaussian_kde(x.T, weights=weight)
-    ours = KernelDensity.fit(x, weight, np.linalg.cholesky(peer.covariance))
-    assert_allclose(ours.log_density(x + 0.1), peer.logpdf(x.T + 0.1), atol=1e-10)
+    ours = KernelSum.density(x, weight, np.linalg.cholesky(peer.covariance))
+    assert_allclose(ours(x + 0.1), peer.logpdf(x.T + 0.1), atol=1e-10)
 
 
 @pytest.mark.parametrize("width", [1, 2, 3])
@@ -83,12 +84,12 @@ def test_the_bound_of_a_grid_holds_and_is_nearly_reached(width):
 def test_a_binned_density_keeps_its_bound(width):
     rng = np.random.default_rng(0)
     x, weight, root = rng.normal(size=(3000, width)), rng.uniform(size=3000), 0.5 * np.eye(width)
-    exact, binned = (KernelDensity.fit(x, weight, root, rows) for rows in (None, 500))
-    assert binned.grid is not None
-    error = np.exp(binned.log_density(2 * x[:500])) - np.exp(exact.log_density(2 * x[:500]))
+    exact, binned = (KernelSum.density(x, weight, root, rows) for rows in (None, 500))
+    assert binned.table is not None
+    error = np.exp(binned(2 * x[:500])) - np.exp(exact(2 * x[:500]))
     assert np.abs(error).max() <= width / 64 * np.exp(exact.log_peak)
     far = np.full((1, width), 100.0)
-    assert_allclose(binned.log_density(far), exact.log_density(far), rtol=0.05)
+    assert_allclose(binned(far), exact(far), rtol=0.05)
 
 
 @pytest.mark.parametrize("size", [2500, 6000])
@@ -97,9 +98,9 @@ def test_a_sampled_density_keeps_its_bound(size):
     rng = np.random.default_rng(0)
     x = rng.normal(size=(size, 5))
     x[::2] += 3  # a pattern that a fixed stride would fall in step with
-    exact, sampled = (KernelDensity.fit(x, np.ones(size), 2 * np.eye(5), k) for k in (None, 1000))
-    assert sampled.grid is None
-    error = np.exp(sampled.log_density(x[:300])) - np.exp(exact.log_density(x[:300]))
+    exact, sampled = (KernelSum.density(x, np.ones(size), 2 * np.eye(5), k) for k in (None, 1000))
+    assert sampled.table is None
+    error = np.exp(sampled(x[:300])) - np.exp(exact(x[:300]))
     assert np.abs(error).max() <= 2 / 1000**0.5 * np.exp(exact.log_peak)
 
 

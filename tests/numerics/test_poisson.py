@@ -34,7 +34,9 @@ def test_saturation_bounds_what_an_event_gains():
 
 def test_events_join_the_quadrature_and_still_count_once():
     x, event = np.arange(3.0)[:, None], np.array([True, False, False])
-    block = with_quadrature(Block(x, event, np.array([2.0, 1, 1]), np.array([5.0, 0, 10])))
+    block = with_quadrature(
+        Block(x, event, np.array([2.0, 1, 1])).carrying(quadrature_weight=np.array([5.0, 0, 10]))
+    )
     assert block.x[:, 0].tolist() == [0, 0, 2]
     assert block.event.tolist() == [True, False, False]
     assert block.weight.tolist() == [2, 10, 10]

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from rareratio.features.moments import Moments
 from rareratio.numerics.partitions import rows_of
 from rareratio.numerics.rows import Block, add, even_slices, map_rows
+from rareratio.tables.moments import Moments
 
 N_ROWS = 100_000
 RNG = np.random.default_rng(0)
@@ -22,13 +22,14 @@ EVENT, WEIGHT = RNG.random(N_ROWS) < 0.01, RNG.uniform(0, 2, N_ROWS)
 def rows(request):
     x = X if request.param == "memory" else da.from_array(X, ((0, 70_000, 5, 0, 29_995), 1))
     with dask.config.set(scheduler="synchronous"):
-        yield rows_of(x, EVENT, WEIGHT, -X[:, 0])
+        rows = rows_of(x, False, weight=WEIGHT, marked=EVENT, depth=-X[:, 0])
+        yield rows.map(lambda block: replace(block, event=block["marked"] > 0))
 
 
 def test_a_pass_sees_every_row_once_in_order_with_what_it_carries(rows):
     whole = rows.collect()
     assert_array_equal(whole.x, X)
-    assert_array_equal([whole.event, whole.weight, whole.offset], [EVENT, WEIGHT, -X[:, 0]])
+    assert_array_equal([whole.event, whole.weight, whole["depth"]], [EVENT, WEIGHT, -X[:, 0]])
     keys = rows.sum(lambda block: [block.key])
     assert len(set(keys)) == len(keys) > 1
 

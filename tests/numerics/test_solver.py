@@ -1,20 +1,24 @@
 """The solver against plain twins, planted answers and the conditions for an optimum."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import optimize, sparse, special
 
-from rareratio import DetectableModel, predictors
+from rareratio import DetectableModel, numerics, predictors
 from rareratio.numerics import solver
+from rareratio.numerics.limited_memory import limited_memory
 from rareratio.numerics.losses import Bernoulli, TwoSampleLogistic
+from rareratio.numerics.newton import Newton, Status
 from rareratio.numerics.objective import Objective
 from rareratio.numerics.penalties import Penalty
 from rareratio.numerics.quadratic import newton_step
 from rareratio.numerics.rows import Block, MemoryRows
 from rareratio.numerics.scaling import Scaling
-from rareratio.numerics.solver import Status, minimise
+from rareratio.numerics.solver import minimise
 
 LOGIT = Bernoulli(DetectableModel())
 
@@ -105,7 +109,7 @@ def passes_of(monkeypatch, objective):
     return fit, whole, len(sizes) - whole
 
 
-def test_a_stand_in_saves_passes_and_no_precision(monkeypatch):
+def test_a_pilot_sample_saves_passes_and_no_precision(monkeypatch):
     x, y = rare_table(600_000, 5, intercept=-4.0)
     fit, whole, _ = passes_of(monkeypatch, objective_of(x, y))
     coef, hessian = optimum_of(x, y, fit.coef[0])
@@ -187,11 +191,30 @@ def test_the_lasso_on_more_columns_than_rows():
 def test_without_a_hessian_the_optimum_is_the_same(monkeypatch, l1):
     objective = objective_of(*rare_table(1_000, 30, intercept=-1))
     newton = solve(objective, l1=l1, l2=1.0)
-    monkeypatch.setattr(solver, "MOST_NEWTON_COEFFICIENTS", 3)
+    for module in (solver, numerics.newton):
+        monkeypatch.setattr(module, "MOST_NEWTON_COEFFICIENTS", 3)
     limited = solve(objective, l1=l1, l2=1.0)
-    assert limited.hessian.size == 0
+    assert (limited.hessian.size, limited.status) == (0, Status.CONVERGED)
     np.testing.assert_allclose(limited.coef, newton.coef, atol=1e-4)
     np.testing.assert_array_equal(limited.coef == 0, newton.coef == 0)
+
+
+def test_without_a_hessian_an_early_stop_is_not_called_convergence():
+    class Misleading(TwoSampleLogistic):
+        def log_likelihood(self, z, block, order):
+            found = super().log_likelihood(z, block, order)
+            return replace(found, gradient=-found.gradient) if order else found
+
+    objective = objective_of(*rare_table(500, 3, intercept=-1), Misleading())
+    found = limited_memory(objective, Penalty.on_slopes(np.ones((1, 3), bool)), np.zeros((1, 4)))
+    assert found.status is Status.STALLED
+
+
+def test_sampled_hessians_end_where_plain_newton_does():
+    objective = objective_of(*rare_table(120_000, 4))
+    penalty, start = Penalty.on_slopes(np.ones((1, 4), bool), l1=3.0), np.zeros((1, 5))
+    plain = Newton(objective, penalty).descend(objective.expand(start), 50)
+    np.testing.assert_allclose(minimise(objective, penalty, start).coef, plain.coef, atol=1e-5)
 
 
 def test_a_start_beside_a_saddle_reaches_a_minimum():

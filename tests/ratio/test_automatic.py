@@ -12,7 +12,8 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import rareratio as rr
 from benchmarks.scenarios import SCENARIOS, Scenario, normal, selected
-from rareratio.ratio import automatic, smooth
+from rareratio.fitting import thinning
+from rareratio.ratio import automatic
 from tests import shared
 
 STEPS = Scenario(
@@ -154,7 +155,7 @@ def test_small_samples_far_apart_get_weights_that_do_something(fit, rng):
 def test_held_out_ratios_come_in_row_order(rng, monkeypatch, most_rows):
     """The smaller bounds take the path of a table that is too long to cross-fit whole."""
     monkeypatch.setattr(automatic, "_ROWS", (most_rows, most_rows))
-    monkeypatch.setattr(smooth, "_TUNING_ROWS", most_rows // 2)
+    monkeypatch.setattr(thinning, "_TUNING_ROWS", most_rows // 2)
     pair = {"target": rng.normal([1, 0], 1, (900, 2)), "source": rng.normal(0, 1, (1100, 2))}
     weight, model = (np.arange(1100) % 7 > 0) * 1.0, rr.DensityRatio()
     held_out = model.fit_held_out(**pair, source_weight=weight)

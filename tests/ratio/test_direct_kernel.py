@@ -32,7 +32,7 @@ def fit(estimator, problem):
 
 
 def transform_of(estimator, source):
-    return estimator.fit_samples(target=source[:20] + 0.1, source=source).steps_[0]
+    return estimator.fit_samples(target=source[:20] + 0.1, source=source).function_.steps[0]
 
 
 def loop_transform(z, source, weight, width):

@@ -7,16 +7,16 @@ from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.special import expit
 
-from rareratio.features.standard import StandardColumns
+from rareratio.fitting.boosting import boost
+from rareratio.fitting.calibration import Calibration
+from rareratio.fitting.folds import draw_folds
+from rareratio.fitting.forest import Forest
+from rareratio.fitting.saturation import BoundedLogistic, saturate
 from rareratio.numerics.losses import TwoSampleLogistic
 from rareratio.numerics.rows import Block
-from rareratio.ratio.ensemble.boosting import boost
-from rareratio.ratio.ensemble.bounds import BoundedLogistic, saturate
-from rareratio.ratio.ensemble.calibration import Calibration
 from rareratio.ratio.ensemble.densities import fit_densities
-from rareratio.ratio.ensemble.forest import Forest
 from rareratio.ratio.ensemble.stacking import stack_members
-from rareratio.ratio.smooth import log_prior_odds
+from rareratio.terms.standard import StandardColumns
 
 
 @pytest.fixture
@@ -42,12 +42,11 @@ def test_a_forest_predicts_what_lightgbm_does(rng, leaves, least_rows):
 def test_held_out_trees_do_not_know_their_own_rows(rng):
     x = rng.normal(size=(2000, 5))
     sample = labelled(rng, x, 2.0 * (x[:, 0] > 0) - 1)
-    standard = StandardColumns.fit(sample, tame=False)
-    trees, held_out = boost(sample, standard, rival_loss=np.inf, random_splits=False, seed=0)
+    found = boost(x, sample.event, sample.weights, draw_folds(sample.event, 5, 0))
     truth = 2.0 * (x[:, 0] > 0) - 1
     noise = sample.event - expit(truth)
-    assert np.corrcoef(held_out - truth, noise)[0, 1] < 0.06
-    assert np.corrcoef(trees.score(x) - truth, noise)[0, 1] > 0.1
+    assert np.corrcoef(found.held_out - truth, noise)[0, 1] < 0.06
+    assert np.corrcoef(Forest.mean(found.forests)(x) - truth, noise)[0, 1] > 0.1
 
 
 def test_the_bounded_loss_has_the_gradient_of_its_value(rng):
@@ -62,7 +61,7 @@ def test_calibration_recovers_a_floor_and_a_ceiling(rng):
     truth = np.log(saturate(2 * score, -1.0, 1.8)[0])
     sample = labelled(rng, score[:, None], truth)
     curve = Calibration.fit(score, sample)
-    assert np.abs(curve(score) + log_prior_odds(sample) - truth).max() < 0.1
+    assert np.abs(curve(score) + sample.totals.log_odds - truth).max() < 0.1
     assert curve.ceiling - curve.floor == pytest.approx(2.8, abs=0.15)
 
 
@@ -84,8 +83,9 @@ def test_densities_choose_a_student_and_a_mixture(rng):
     clumps = rng.normal(size=(1500, 2)) / 2 + rng.choice([-2, 2], (1500, 1))
     sample = Block(np.vstack([student, clumps]), np.arange(3000) < 1500)
     densities, _ = fit_densities(sample, StandardColumns.fit(sample, tame=True), np.ones(2))
-    assert (len(densities.target.shares), densities.target.freedom) == (1, 3)
-    assert len(densities.source.shares) == 2
+    target, source = densities.steps[-1].parts
+    assert (len(target.shares), target.df) == (1, 3)
+    assert len(source.shares) == 2
 
 
 def test_densities_decline_a_column_with_ties(rng):

@@ -18,6 +18,7 @@ from rareratio import (
     InputError,
     kernel_mean_matching,
 )
+from rareratio.numerics.rows import Block, MemoryRows
 from rareratio.ratio.kernels.draws import Draws
 from rareratio.ratio.kernels.least_squares import LeastSquares
 
@@ -76,7 +77,8 @@ def test_ulsif_matches_densratio(relative):
 @pytest.mark.parametrize("relative", [0.0, 0.3])
 @pytest.mark.parametrize("nonnegative", [False, True])
 def test_closed_form_leave_one_out_equals_refitting(relative, nonnegative):
-    draws = Draws.merge(PROBLEM.target[:15], PROBLEM.source[:20], np.ones(15), np.ones(20))
+    x = np.vstack([PROBLEM.target[:15], PROBLEM.source[:20]])
+    draws = Draws.of(MemoryRows(Block(x, np.arange(35) < 15)))
     features, problem = kernels(draws.x, draws.x[:6], 0.7), LeastSquares(relative, nonnegative)
     expected = []
     for row in range(35):

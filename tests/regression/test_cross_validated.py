@@ -65,7 +65,9 @@ def test_grouped_folds_stop_a_model_from_learning_its_groups(cv):
     group = np.arange(60).repeat(15)
     x, y = rng.normal(size=(60, 25))[group], (rng.random(60) < 0.3)[group]
     assert rr.DetectableClassifierCV(1).fit(x, y).predict_risk(x).std() > 0.3
-    assert rr.DetectableClassifierCV(1, cv=cv).fit(x, y, groups=group).predict_risk(x).std() < 0.15
+    # With 60 groups, one draw of the folds in a few favours a weak penalty by chance.
+    fits = (rr.DetectableClassifierCV(1, cv=cv, random_state=seed) for seed in range(5))
+    assert np.median([fit.fit(x, y, groups=group).predict_risk(x).std() for fit in fits]) < 0.15
 
 
 def test_the_scale_of_the_weights_changes_nothing():

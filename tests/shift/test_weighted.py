@@ -1,20 +1,28 @@
 """Weighted fitting, and its place among scikit-learn's pipelines and searches."""
 
 import numpy as np
+import polars as pl
 import pytest
 from joblib import parallel_config
 from sklearn import config_context
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.metrics import mean_absolute_error, r2_score
-from sklearn.model_selection import GridSearchCV, KFold, cross_validate
+from sklearn.model_selection import (
+    FixedThresholdClassifier,
+    GridSearchCV,
+    KFold,
+    TunedThresholdClassifierCV,
+    cross_validate,
+)
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import PolynomialFeatures, StandardScaler
+from sklearn.preprocessing import MinMaxScaler, PolynomialFeatures, RobustScaler, StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import rareratio as rr
 from benchmarks.shift_problems import shimodaira_errors
-from rareratio.shift.callers import Unsplit
+from rareratio.shift.targets import Unsplit
 from rareratio.shift.weighted import importance_scorer
 
 RNG = np.random.default_rng(0)
@@ -49,40 +57,76 @@ def test_an_inner_pipeline_gets_the_weights_at_its_last_step(routing):
     assert model.weights_.std() > 0.5
 
 
-def test_an_outer_pipeline_must_transform_the_target():
-    outer = make_pipeline(StandardScaler(), weighted())
-    with pytest.raises(rr.InputError, match="transform_input"):
-        outer.fit(X, Y, importanceweighted__X_target=TARGET)
+@pytest.mark.parametrize("scaler", [StandardScaler, MinMaxScaler, RobustScaler])
+def test_an_outer_pipeline_must_transform_the_target(scaler):
+    outer = make_pipeline(scaler(), weighted())
+    frames = [pl.DataFrame(table) for table in (X, TARGET)]
+    for source, target in [(X + 50, TARGET + 50), frames]:
+        with pytest.raises(rr.InputError, match=r"inside.*transform_input"):
+            outer.fit(source, Y, importanceweighted__X_target=target)
+    with pytest.warns(rr.RareRatioWarning) as caught:
+        outer.fit(X, Y, importanceweighted__X_target=TARGET + 0.5)
+    assert "transform_input" in str(caught[-1].message)
     with config_context(enable_metadata_routing=True):
-        with pytest.raises(rr.InputError, match="transform_input"):
-            outer.fit(X, Y, X_target=TARGET)
         outer.set_params(transform_input=["X_target"]).fit(X, Y, X_target=TARGET)
     plain = weighted().fit(X, Y, X_target=TARGET)
     assert outer.predict(TARGET) == pytest.approx(plain.predict(TARGET), abs=1e-5)
 
 
 @pytest.mark.parametrize("routing", [False, True])
-@pytest.mark.parametrize("rows", [400, 200, 300])  # as long as X, as a training fold, as neither
-def test_every_fold_sees_the_whole_target(rows, routing):
+@pytest.mark.parametrize("target", [TARGET[:300], Unsplit(TARGET), Unsplit(TARGET[:200])])
+def test_every_fold_sees_the_whole_target(target, routing):
     with config_context(enable_metadata_routing=routing):
-        params = {"X_target": TARGET[:rows]}
+        params = {"X_target": target}
         found = cross_validate(weighted(), X, Y, cv=2, params=params, return_estimator=True)
+    rows = len(getattr(target, "table", target))
     assert [fit.ratio_.totals_.count[1] for fit in found["estimator"]] == [rows, rows]
 
 
-def test_a_worker_refuses_a_target_that_may_have_been_cut():
-    options = {"cv": 2, "n_jobs": 2, "error_score": "raise", "return_estimator": True}
-    with parallel_config("threading"):
-        with pytest.raises(rr.InputError, match="Unsplit"):
-            cross_validate(weighted(), X, Y, params={"X_target": TARGET}, **options)
-        found = cross_validate(weighted(), X, Y, params={"X_target": Unsplit(TARGET)}, **options)
-    assert found["estimator"][0].ratio_.totals_.count[1] == 400
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_a_target_that_may_have_been_cut_is_refused(n_jobs):
+    options = {"cv": 2, "n_jobs": n_jobs, "error_score": "raise"}
+    with parallel_config("threading"), pytest.raises(rr.InputError, match=r"Unsplit.*inside"):
+        cross_validate(weighted(), X, Y, params={"X_target": TARGET}, **options)
+
+
+def test_calibration_never_trains_on_a_cut_target():
+    calibrated = CalibratedClassifierCV(weighted(LogisticRegression()), cv=2)
+    with pytest.raises(rr.InputError, match="Unsplit"):
+        calibrated.fit(X, Y > -0.2, X_target=TARGET)
+    fits = calibrated.fit(X, Y > -0.2, X_target=Unsplit(TARGET)).calibrated_classifiers_
+    assert [fit.estimator.ratio_.totals_.count[1] for fit in fits] == [400, 400]
+
+
+@pytest.mark.parametrize("wrapper", [FixedThresholdClassifier, TunedThresholdClassifierCV])
+@pytest.mark.parametrize("scaled", [False, True])
+def test_threshold_classifiers_get_the_weights(wrapper, scaled):
+    steps = [StandardScaler()] * scaled + [LogisticRegression()]
+    model = weighted(wrapper(make_pipeline(*steps))).fit(X, Y > -0.2, X_target=TARGET)
+    expected = make_pipeline(*steps).fit(
+        X, Y > -0.2, logisticregression__sample_weight=model.weights_
+    )
+    assert model.predict_proba(TARGET) == pytest.approx(expected.predict_proba(TARGET))
+
+
+def test_a_score_does_not_depend_on_its_caller():
+    class Mine(rr.ImportanceWeighted):
+        def score(self, X, y, sample_weight=None):
+            return super().score(X, y, sample_weight)
+
+    options = {"cv": 2, "params": {"X_target": Unsplit(TARGET)}, "return_estimator": True}
+    for model in (weighted(), Mine(**weighted().get_params(deep=False))):
+        found = cross_validate(model, X, Y, **options)
+        fit, rows = found["estimator"][0], slice(200)
+        expected = r2_score(Y[rows], fit.predict(X[rows]), sample_weight=fit.importance(X[rows]))
+        assert found["test_score"][0] == fit.score(X[rows], Y[rows]) == pytest.approx(expected)
+    with pytest.warns(rr.RareRatioWarning, match=r"estimator_\.score"):
+        fit.score(TARGET, Y)
 
 
 def test_a_grid_search_chooses_the_flattening_for_the_target():
-    search = GridSearchCV(weighted(), {"flattening": [0.0, 1.0]}, cv=3).fit(X, Y, X_target=TARGET)
-    assert search.best_params_ == {"flattening": 1.0}
-    assert search.score(X, Y) == pytest.approx(r2_score(Y, search.predict(X)))
+    search = GridSearchCV(weighted(), {"flattening": [0.0, 1.0]}, cv=3)
+    assert search.fit(X, Y, X_target=Unsplit(TARGET)).best_params_ == {"flattening": 1.0}
 
 
 def test_the_scorer_uses_full_weights_whatever_the_flattening():

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 from rich.cells import cell_len
 
+from rareratio.base.findings import Finding
+
 _PRINTED_ROWS = 60
 _LINE_WIDTH = 100
 
@@ -115,7 +117,7 @@ class Summary:
     title: str
     facts: dict[str, Any]
     tables: dict[str, Table] = field(default_factory=dict)
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Finding, ...] = ()
     notes: tuple[str, ...] = ()
 
     def to_frame(self, table: str | None = None) -> Any:
@@ -129,8 +131,8 @@ class Summary:
             "title": self.title,
             "facts": plain(self.facts),
             "tables": {key: table.to_dict() for key, table in self.tables.items()},
-            "warnings": list(self.warnings),
-            "notes": list(self.notes),
+            "warnings": list(map(str, self.warnings)),
+            "notes": list(map(str, self.notes)),
         }
 
     def _facts(self) -> dict[str, str]:

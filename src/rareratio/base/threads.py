@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
@@ -15,7 +15,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _local = threading.local()
-_blas_lock = threading.Lock()
+_first_use = threading.Lock()
 
 
 @cache
@@ -38,20 +38,52 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
+class _SharedLimit:
+    """OpenBLAS has one limit for the whole process, so it holds until its last user leaves.
+
+    threadpoolctl lets only the thread that set a limit lift it, so a thread of its own does both.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._users, self._limit = threading.Lock(), 0, ExitStack()
+        self._keeper = ThreadPoolExecutor(1, thread_name_prefix="rareratio-blas")
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._keeper.submit(self._impose).result()
+            self._users += 1
+
+    def _impose(self) -> None:
+        self._limit.enter_context(_blas().limit(limits=1))
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._keeper.submit(self._limit.close).result()
+
+
+@cache
+def _shared_limit(process: int) -> _SharedLimit:
+    """One for each process, like the pool."""
+    return _SharedLimit()
+
+
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
-    """Keep BLAS on one thread. Uses may nest and overlap, and only the first has an effect.
-
-    The limit is shared by the process, and threadpoolctl lets only the thread that set it undo it.
-    """
-    if not _blas_lock.acquire(blocking=False):
+    """Keep BLAS on one thread. Uses may nest, and those of different threads may overlap."""
+    if getattr(_local, "limited", False):
         yield
         return
-    try:
-        with _blas().limit(limits=1):
+    with _first_use:
+        shared = _shared_limit(os.getpid())
+    with shared, _blas().limit(limits=1):  # other libraries keep a limit for each thread
+        _local.limited = True
+        try:
             yield
-    finally:
-        _blas_lock.release()
+        finally:
+            _local.limited = False
 
 
 @contextmanager

@@ -1,7 +1,4 @@
-"""The program: its commands, its errors and its exit codes.
-
-The commands import what they need when they run, so that ``--help`` answers at once.
-"""
+"""The program: its commands, its errors and its exit codes."""
 
 import io
 import os
@@ -11,11 +8,7 @@ from collections.abc import Callable, Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 from rareratio.base.errors import RareRatioError
-from rareratio.cli.compare import compare
-from rareratio.cli.demo import demo
-from rareratio.cli.fit import fit
-from rareratio.cli.predict import predict
-from rareratio.cli.presence import presence
+from rareratio.cli.commands import compare, demo, fit, predict, presence
 
 BAD_INPUT, BAD_USAGE, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
 
@@ -54,7 +47,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except CycloptsError as error:
         return _stop(f"{error} See --help.", BAD_USAGE)
     except RareRatioError as error:
-        return _stop(str(error), BAD_INPUT)
+        return _stop(error.text, BAD_INPUT)
     except MemoryError:
         return _stop("Out of memory. Save the table as a folder of Parquet files.", BAD_INPUT)
     except KeyboardInterrupt:

@@ -11,11 +11,11 @@ import psutil
 
 from rareratio.base.errors import InputError
 from rareratio.base.threads import thread_count
-from rareratio.cli.options import Reading
+from rareratio.cli.options.shared import Reading
 from rareratio.cli.output import Log
-from rareratio.features.partitions import open_parquet
 from rareratio.files.tables import TableFile
 from rareratio.numerics.partitions import require_dask
+from rareratio.tables.partitions import open_parquet
 
 #: A fit holds the table, its encoded copy and a fold of each.
 _BYTES_PER_CELL = 48

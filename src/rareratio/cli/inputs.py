@@ -12,7 +12,7 @@ from rareratio.base.checks import check_column, listing
 from rareratio.base.errors import InputError
 from rareratio.base.types import Array, Mask
 from rareratio.cli.cluster import most_cells
-from rareratio.cli.options import Columns, Reading
+from rareratio.cli.options.shared import Columns, Reading
 from rareratio.cli.output import Log
 from rareratio.files.tables import Spelling, TableFile, open_table
 

@@ -1,33 +1,29 @@
 """What a command says and writes. Results go to standard output, and all else to standard error."""
 
 import json
-import re
 import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from itertools import count, filterfalse
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rareratio.base.display import Summary, printable
-from rareratio.base.errors import InputError
+from rareratio.base.errors import InputError, held_back
+from rareratio.base.findings import Finding, for_command
 
 if TYPE_CHECKING:
     from rareratio.report.page import Page
 
 _PATIENCE_SECONDS = 2.0
-_ABOUT_PYTHON = re.compile(r"\w\(\)|response_curve")
 
 
 def for_terminal(message: str) -> str:
     """A library message on one line, with options in place of Python's arguments."""
-    message = re.sub(r" \(\w+= in Python\)", "", message)
-    message = re.sub(r"\b(categorical|groups|prevalence|link)=(?=[\s.,)])", r"--\1", message)
-    message = message.replace("trimming or flattening the weights", "--clip")
-    return printable(" ".join(message.splitlines()))
+    return printable(" ".join(for_command(message).splitlines()))
 
 
 def say(text: str) -> None:
@@ -40,7 +36,7 @@ class Log:
     """Notes on what a command assumed, and reasons to distrust its result."""
 
     notes: list[str] = field(default_factory=list)
-    cautions: list[str] = field(default_factory=list)
+    cautions: list[Finding] = field(default_factory=list)
 
     def note(self, *notes: str) -> None:
         """Say something now, and again in the report."""
@@ -49,9 +45,10 @@ class Log:
                 self.notes.append(note)
                 say(f"Note: {note}")
 
-    def caution(self, *cautions: str) -> None:
+    def caution(self, *cautions: Finding) -> None:
         """Keep a warning for the end, where it will be seen."""
-        self.cautions = list(dict.fromkeys([*self.cautions, *map(for_terminal, cautions)]))
+        worded = (Finding(found.code, for_terminal(found)) for found in cautions)
+        self.cautions = list(dict.fromkeys([*self.cautions, *worded]))
 
     @contextmanager
     def stage(self, doing: str) -> Iterator[None]:
@@ -59,13 +56,12 @@ class Log:
         timer = threading.Timer(_PATIENCE_SECONDS, say, [f"{doing} ..."])
         timer.daemon = True
         timer.start()
-        with warnings.catch_warnings(record=True) as raised:
-            warnings.simplefilter("always", UserWarning)
+        with warnings.catch_warnings(action="ignore"), held_back() as findings:
             try:
                 yield
             finally:
                 timer.cancel()
-        self.caution(*(str(w.message) for w in raised if issubclass(w.category, UserWarning)))
+        self.caution(*findings)
 
     def say_cautions(self) -> None:
         """Print the warnings."""
@@ -108,10 +104,8 @@ class Results:
         from rareratio.files.writing import replacing
 
         log.caution(*self.summary.warnings)
-        sentences = (re.split(r"(?<=\.) ", note) for note in self.summary.notes)
-        own = (" ".join(filterfalse(_ABOUT_PYTHON.search, note)) for note in sentences)
-        notes = [*log.notes, *filter(None, own)]
-        with log.stage("Drawing the report"):
+        notes = [*log.notes, *filter(None, map(for_command, self.summary.notes))]
+        with log.stage("Drawing the report"), held_back():  # the plots predict for rows of the fit
             html = self.page.html(log.cautions, notes)
         with log.stage("Writing the results"):
             save(self.model, folder / "model.json")

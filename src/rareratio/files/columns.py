@@ -7,6 +7,7 @@ from functools import cached_property
 import polars as pl
 
 from rareratio.base.errors import InputError
+from rareratio.base.findings import Text, option
 from rareratio.base.threads import thread_map
 from rareratio.files.dates import ORDERS, read_dates, read_iso_dates
 from rareratio.files.layout import Layout
@@ -129,7 +130,7 @@ class ColumnReader:
             return None
         points = self._plain_points(cells.name) and not spelt.str.contains(",").any()
         likely = "." if points else next(iter(self._marks)) if len(self._marks) == 1 else None
-        remedy = "--decimal . or --decimal , (decimal= in Python)"
+        remedy = Text('decimal="." or decimal=","', "--decimal . or --decimal ,")
         numbers = self._settle(cells, values, readings, likely, remedy)
         if unit:
             how = "as fractions: 5% is 0.05" if unit == "%" else f"as numbers, without {unit!r}"
@@ -144,7 +145,7 @@ class ColumnReader:
         readings = {order: read_dates(values, order) for order in ORDERS}
         if not self._fits(cells, values, readings, "dates"):
             return None
-        remedy = "--date-order dmy or --date-order mdy (date_order= in Python)"
+        remedy = Text('date_order="dmy" or "mdy"', "--date-order dmy or --date-order mdy")
         return self._settle(cells, values, readings, self.date_order, remedy)
 
     def _fits(
@@ -168,7 +169,7 @@ class ColumnReader:
         raise InputError(
             f"The column {cells.name!r} holds {kind}, but row {self.layout.rows[at]:,} has "
             f"{text[at]!r}{others}. {hint}Correct or empty the cell, or keep the column as text "
-            "with --categorical (text= in Python)."
+            "with " + option("text", "categorical") + "."
         )
 
     def _settle(
@@ -194,7 +195,7 @@ class ColumnReader:
         )
         raise InputError(
             f"In the column {cells.name!r}, {values[at]!r} (row {row:,}) could mean {one} or "
-            f"{other}. Say which with {remedy}."
+            f"{other}. Say which with " + remedy + "."
         )
 
 

@@ -14,7 +14,8 @@ import clevercsv
 import polars as pl
 
 from rareratio.base.errors import InputError
-from rareratio.files.grid import Grid, check_width
+from rareratio.base.findings import option
+from rareratio.files.grid import Cells, check_width
 
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "cp932")
 _SEPARATORS = (",", ";", "\t", "|")
@@ -24,16 +25,16 @@ _HEAD_LINES = 50
 _SNIFFED_CHARACTERS = 200
 
 
-def read_delimited(data: bytes, encoding: str | None) -> Grid:
+def read_delimited(data: bytes, encoding: str | None) -> Cells:
     """Split the bytes of a text file into cells."""
     name = encoding or _detect_encoding(data)
-    remedy = "If it is a text table, name its encoding with --encoding (encoding= in Python)."
+    remedy = "If it is a text table, name its encoding with " + option("encoding") + "."
     if name is None:
-        raise InputError(f"It is not a CSV, Excel or Parquet file. {remedy}")
+        raise InputError("It is not a CSV, Excel or Parquet file. " + remedy)
     try:
         grid = _read_utf8(data if name in ("ascii", "utf-8") else _recoded(data, name))
     except UnicodeError:
-        raise InputError(f"Some of it is not valid {name} text. {remedy}") from None
+        raise InputError(f"Some of it is not valid {name} text. " + remedy) from None
     if encoding or name.lower().startswith(("ascii", "utf")):
         return grid
     return replace(grid, notes=(f"It was read as {name}. If names look wrong, set the encoding.",))
@@ -55,7 +56,7 @@ def _recoded(data: bytes, encoding: str) -> bytes:
         raise InputError(f"There is no encoding {encoding!r}. Try cp1252 or cp932.") from None
 
 
-def _read_utf8(data: bytes) -> Grid:
+def _read_utf8(data: bytes) -> Cells:
     data = data.removeprefix(codecs.BOM_UTF8)
     if data.count(b"\r", 0, 100 * _BLOCK) > data.count(b"\r\n", 0, 100 * _BLOCK):
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
@@ -65,7 +66,7 @@ def _read_utf8(data: bytes) -> Grid:
     width = max(map(len, itertools.islice(_records(data, separator), _HEAD_LINES)), default=0)
     check_width(width)
     cells = _split(data, separator, width)
-    return Grid(cells, separator, _line_lengths(data, separator, cells))
+    return Cells(cells, separator, _line_lengths(data, separator, cells))
 
 
 def _lines(data: bytes) -> io.TextIOWrapper:

@@ -12,7 +12,7 @@ MOST_TEXT_BYTES = 8 * 10**9
 
 
 @dataclass(frozen=True)
-class Grid:
+class Cells:
     """Every row of a file, so that row i is what a spreadsheet shows as row i + 1."""
 
     cells: pl.DataFrame

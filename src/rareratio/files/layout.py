@@ -9,7 +9,7 @@ import polars as pl
 
 from rareratio.base.checks import listing
 from rareratio.base.errors import InputError
-from rareratio.files.grid import Grid
+from rareratio.files.grid import Cells
 
 ROW_LABELS = "row"
 
@@ -52,7 +52,7 @@ def label_columns(names: list[str]) -> tuple[str, ...]:
     return tuple(filter(_LABEL_COLUMN.fullmatch, names))
 
 
-def find_table(grid: Grid) -> Layout:
+def find_table(grid: Cells) -> Layout:
     """Leave out titles, notes, totals and empty rows, and name the columns."""
     rows = _filled_rows(grid.cells)
     if rows.is_empty():

@@ -15,12 +15,14 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from rareratio.base.errors import InputError, warn
-from rareratio.files import classes
-from rareratio.files.codec import decode, encode
+from rareratio.base.findings import Finding
+from rareratio.files import format_1
+from rareratio.files.codec import UnknownEntryError
+from rareratio.files.format import read, write
 from rareratio.files.writing import replacing
 
 FORMAT = "rareratio model"
-VERSION = 1
+VERSION = 2
 MOST_BYTES = 2 * 10**9
 
 _ANY_VALUE = {"date": date(2000, 1, 1), "boolean": True}
@@ -29,8 +31,8 @@ _ANY_VALUE = {"date": date(2000, 1, 1), "boolean": True}
 def save(model: Any, path: str | os.PathLike[str]) -> None:
     """Write a fitted estimator to a JSON file that every later release can open.
 
-    The file appears only once it is complete. Kernel models keep some of their training rows,
-    and saving one gives a warning that says so.
+    The file appears only once it is complete. The kernel estimators and `ClassifierRatio` need
+    their training rows to predict, and saving one gives a warning that says so.
 
     Parameters
     ----------
@@ -56,8 +58,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         check_is_fitted(model)
     except NotFittedError:
         raise InputError(f"This {name} is not fitted yet; call fit before save.") from None
-    seen: set[str] = set()
-    state = encode(model, "model", seen)
+    state = write(model)
     document = {
         "format": FORMAT,
         "version": VERSION,
@@ -70,11 +71,13 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         raise InputError(f"This model exceeds {MOST_BYTES / 1e9:g} GB, the limit for a model file.")
     with replacing(path) as file:
         file.write(data)
-    if seen & classes.HOLD_ROWS:
-        warn(
-            f"{Path(path).name} contains training rows, which a kernel model needs to predict. "
-            "Share it only as you would share the data."
+    held = [model, *vars(model).values()]
+    if any(getattr(estimator, "holds_rows_", False) for estimator in held):
+        text = (
+            f"{Path(path).name} contains training rows, or values that give them away, which this "
+            "model needs to predict. Share it only as you would share the data."
         )
+        warn(Finding("holds rows", text))
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -99,11 +102,11 @@ def load(path: str | os.PathLike[str]) -> Any:
     try:
         if document.get("sha256") != checksum(document.get("model")):
             raise ValueError("its content does not match its checksum")
-        model = decode(document["model"])
+        model = (format_1.read if document["version"] == 1 else read)(document["model"])
         _try_out(model)
-    except classes.UnknownClassError as error:
+    except UnknownEntryError as error:
         raise InputError(
-            f"{path} holds a {error}, which this release lacks. Upgrade rareratio."
+            f"{path} holds {str(error)[:60]!r}, which this release lacks. Upgrade rareratio."
         ) from None
     except Exception as error:  # a wrong value can make any line of an estimator fail
         cause = str(error).partition("\n")[0][:200]

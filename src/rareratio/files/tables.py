@@ -18,6 +18,7 @@ import polars as pl
 
 from rareratio.base.checks import check_choice, check_column
 from rareratio.base.errors import InputError, warn
+from rareratio.base.findings import Finding
 from rareratio.base.types import Indices
 from rareratio.files import grid
 from rareratio.files.columns import ColumnReader
@@ -76,7 +77,7 @@ def read_table(
     names = [text] if isinstance(text, str) else text
     frame, notes = file.typed(file.columns, text=[file.find(name) for name in names])
     for note in (*file.notes, *notes):
-        warn(note)
+        warn(Finding("assumed", note))
     return frame
 
 
@@ -216,7 +217,7 @@ def naming(path: Path) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"Cannot read {path}. {error}") from None
+        raise InputError(f"Cannot read {path}. " + error.text) from None
     except FileNotFoundError:
         raise InputError(f"There is no file {path}.") from None
     except (OSError, EOFError, zlib.error, pl.exceptions.PolarsError) as error:

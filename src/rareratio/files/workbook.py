@@ -8,12 +8,13 @@ import polars as pl
 
 from rareratio.base.checks import listing
 from rareratio.base.errors import InputError
-from rareratio.files.grid import Grid, check_unpacked_size
+from rareratio.base.findings import option
+from rareratio.files.grid import Cells, check_unpacked_size
 
 _SMALLEST_TABLE = 4  # rows; anything shorter beside a table is a note
 
 
-def read_workbook(data: bytes, sheet: str | None) -> Grid:
+def read_workbook(data: bytes, sheet: str | None) -> Cells:
     """The cells of the named sheet, or of the sheet that holds the table."""
     try:
         if data.startswith(b"PK"):
@@ -35,7 +36,7 @@ def read_workbook(data: bytes, sheet: str | None) -> Grid:
     )
     others = any(one.height and one is not chosen for one in sheets)
     notes = (f"The sheet {chosen.name!r} was read.",) if others else ()
-    return Grid(cells, None, notes=notes, stored_numbers=stored)
+    return Cells(cells, None, notes=notes, stored_numbers=stored)
 
 
 def _load(book: fastexcel.ExcelReader, name: str, kind: fastexcel.DType) -> fastexcel.ExcelSheet:
@@ -65,8 +66,7 @@ def _table_sheet(sheets: list[fastexcel.ExcelSheet]) -> fastexcel.ExcelSheet:
     ]
     if len(rivals) > 1:
         raise InputError(
-            f"The sheets {listing(rivals)} all hold tables. "
-            "Name one with --sheet (sheet= in Python)."
+            f"The sheets {listing(rivals)} all hold tables. Name one with " + option("sheet") + "."
         )
     return largest
 

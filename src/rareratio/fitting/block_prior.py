@@ -28,13 +28,13 @@ LEAST_VARIANCE = 1e-9
 class Shrinkage:
     """The prior variances at which a ridge fit acts like the posterior, for each block.
 
-    `variance` gives the posterior mean, with `freedom` degrees of freedom. `wide_variance` follows
+    `variance` gives the posterior mean, with `effective_df`. `wide_variance` follows
     the data as closely as the posterior does, which is what leaving a row out must undo.
     """
 
     variance: Array
     wide_variance: Array
-    freedom: Array
+    effective_df: Array
 
 
 @lru_cache(maxsize=64)
@@ -59,21 +59,24 @@ class BlockPrior:
         ]
         self._sizes = sizes
 
-    def shrinkage(self, information: Array, pull: Array) -> Shrinkage:
-        """From each block's log-likelihood ``pull @ b - information @ b**2 / 2``, term by term."""
+    def shrinkage(self, information: Array, gradient: Array) -> Shrinkage:
+        """From the log-likelihoods ``gradient @ b - information @ b**2 / 2``, term by term."""
         gain = _VARIANCES / (1 + _VARIANCES * information[:, None])
-        squares = pull[:, None] ** 2
-        fit, freedom = self._by_block(gain * squares), self._by_block(gain * information[:, None])
+        squares = gradient[:, None] ** 2
+        fit, effective_df = (
+            self._by_block(gain * squares),
+            self._by_block(gain * information[:, None]),
+        )
         cost = self._by_block(np.log1p(_VARIANCES * information[:, None]))
         posterior = self._posterior((fit - cost) / 2)
         by_term = posterior.repeat(self._sizes, axis=0)
         mean = (by_term * gain).sum(axis=1)
         spread = (by_term * (gain - mean[:, None]) ** 2).sum(axis=1)
         # Stein's identity: the posterior mean follows the data by the posterior variance.
-        followed = self._by_block(information * (mean + pull**2 * spread))
+        followed = self._by_block(information * (mean + gradient**2 * spread))
         variance = _variance_at((posterior * fit).sum(axis=1), fit)
         scaled = information * variance.repeat(self._sizes)
-        wide = np.maximum(_variance_at(followed, freedom), variance)
+        wide = np.maximum(_variance_at(followed, effective_df), variance)
         return Shrinkage(variance, wide, self._by_block(scaled / (1 + scaled)))
 
     def _by_block(self, values: Array) -> Array:

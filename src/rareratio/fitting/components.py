@@ -11,10 +11,11 @@ import numpy as np
 from rareratio.base.threads import thread_map
 from rareratio.base.types import Array, Mask
 from rareratio.fitting.starts import starts
+from rareratio.numerics.newton import Solution, Status
 from rareratio.numerics.objective import Objective, scores
 from rareratio.numerics.penalties import Penalty
 from rareratio.numerics.rows import Block, Rows
-from rareratio.numerics.solver import Solution, Status, minimise
+from rareratio.numerics.solver import minimise
 
 #: A ridge weight like a normal prior of standard deviation 10 on each standardised slope.
 WEAK_RIDGE = 0.01

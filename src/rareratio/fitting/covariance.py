@@ -11,9 +11,9 @@ from rareratio.base.errors import InputError
 from rareratio.base.types import Array, Indices, Mask
 from rareratio.numerics.gram import Selection
 from rareratio.numerics.losses import Bernoulli, Loss, outer
+from rareratio.numerics.newton import Solution
 from rareratio.numerics.objective import Objective, scores, weighted
 from rareratio.numerics.rows import Block
-from rareratio.numerics.solver import Solution
 
 
 def with_intercepts(estimated: Mask) -> tuple[Mask, tuple[Indices, ...]]:

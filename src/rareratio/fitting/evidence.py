@@ -12,14 +12,15 @@ from scipy.linalg import lapack
 
 from rareratio.base.threads import single_threaded_blas
 from rareratio.base.types import Array
-from rareratio.features.bases import Basis
 from rareratio.fitting.block_prior import LEAST_VARIANCE, BlockPrior
 from rareratio.fitting.working_set import WorkingSet, ridge_penalty
+from rareratio.numerics.functions import LinearScore
 from rareratio.numerics.losses import Loss
 from rareratio.numerics.objective import Objective
 from rareratio.numerics.rows import Block, Rows
 from rareratio.numerics.scaling import Scaling
 from rareratio.numerics.solver import minimise
+from rareratio.terms.basis import Basis
 
 _MOST_ROUNDS, _UPDATES_PER_ROUND = 7, 4
 _FIRST_VARIANCE = 0.05
@@ -30,6 +31,8 @@ _TO_JOIN, _TO_STAY = 0.12, 0.04
 #: The rounds end when one moves the scores by less than this.
 _SETTLED = 0.08
 _MOST_TERMS = 1_200
+#: A column is clearly relevant from so many standard errors.
+_CLEAR_EFFECT = 2.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,8 +43,9 @@ class RidgeFit:
     coef: Array
     ridge: Array
 
-    def score(self, x: Array) -> Array:
-        return self.coef[0] + self.basis.score(x, self.coef[1:])
+    @property
+    def score(self) -> LinearScore:
+        return LinearScore(float(self.coef[0]), self.coef[1:], self.basis)
 
     def refit(self, rows: Rows, loss: Loss, tolerance: float | None = None) -> "RidgeFit":
         """The optimum of the same penalty on other rows, expanded one block at a time."""
@@ -60,13 +64,13 @@ class RidgeFit:
 class Evidence:
     """A fit, and for each row its score and, approximately, the score had it been left out.
 
-    `freedom` is the fit's effective number of coefficients.
+    `effective_df` is the fit's effective number of coefficients.
     """
 
     fit: RidgeFit
     scores: Array
     held_out: Array
-    freedom: float
+    effective_df: float
 
 
 def fit_evidence(
@@ -77,15 +81,26 @@ def fit_evidence(
     `start` is an earlier fit whose blocks are the first ones of `basis`.
     """
     with single_threaded_blas():
-        search = _Search(basis, WorkingSet(basis, sample, loss), start)
+        tuner = _Tuner(basis, WorkingSet(basis, sample, loss), start)
         for round_ in range(_MOST_ROUNDS if basis.blocks else 0):
-            before = search.working.scores
-            joined = round_ < _MOST_ROUNDS - 2 and search.recruit(everything=round_ == 0)
-            search.reweigh()
-            moved = search.working.spread(search.working.scores - before)
+            before = tuner.working.scores
+            joined = round_ < _MOST_ROUNDS - 2 and tuner.recruit(everything=round_ == 0)
+            tuner.reweigh()
+            moved = tuner.working.spread(tuner.working.scores - before)
             if not joined and moved < _SETTLED:
                 break
-        return search.finish()
+        return tuner.finish()
+
+
+def add_kernel(fit: RidgeFit, sample: Block, loss: Loss, seed: int) -> Evidence:
+    """Refit with kernel features too, on the columns that `fit` found relevant."""
+    relevance = fit.basis.relevance(sample, fit.coef[1:])
+    source, target = np.bincount(sample.event, sample.weights)
+    # A metric that follows chance effects would leak the labels into the held-out scores.
+    doubtful = relevance < _CLEAR_EFFECT * np.sqrt(1 / source + 1 / target)
+    if doubtful.any():
+        relevance[doubtful] = relevance[doubtful].mean()
+    return fit_evidence(fit.basis.with_bumps(sample, relevance, seed), sample, loss, fit)
 
 
 def _covariance(hessian: Array, variances: Array) -> Array:
@@ -100,7 +115,7 @@ def _covariance(hessian: Array, variances: Array) -> Array:
     return lower + lower.T
 
 
-class _Search:
+class _Tuner:
     """Which blocks are active, their variances, and what the data says about every term."""
 
     def __init__(self, basis: Basis, working: WorkingSet, start: RidgeFit | None) -> None:
@@ -111,7 +126,7 @@ class _Search:
         self.active = np.zeros(len(kinds), bool)
         self.variance = np.full(len(kinds), _FIRST_VARIANCE)
         self.wide_variance = self.variance.copy()
-        self.information, self.pull = np.zeros((2, basis.n_terms))
+        self.information, self.gradient = np.zeros((2, basis.n_terms))
         if start is None:
             working.fit_intercept()
         else:
@@ -132,9 +147,9 @@ class _Search:
         if self.active.all():
             return False
         outside = ~self.active.repeat(self.sizes)
-        self.information[outside], self.pull[outside] = self.working.screen()[:, outside]
-        found = self.prior.shrinkage(self.information, self.pull)
-        promise = found.freedom / np.sqrt(self.sizes)
+        self.information[outside], self.gradient[outside] = self.working.screen()[:, outside]
+        found = self.prior.shrinkage(self.information, self.gradient)
+        promise = found.effective_df / np.sqrt(self.sizes)
         (waiting,) = np.nonzero(~self.active & (everything | (promise > _TO_JOIN)))
         waiting = waiting[np.lexsort((-promise[waiting], ~(self.linear & everything)[waiting]))]
         room = min(self._room(everything), _MOST_TERMS - (~outside).sum())
@@ -156,12 +171,12 @@ class _Search:
         for _ in range(_UPDATES_PER_ROUND):
             covariance = _covariance(hessian, self._by_term(self.variance))
             self._isolate(covariance, covariance @ drive)
-            found = self.prior.shrinkage(self.information, self.pull)
+            found = self.prior.shrinkage(self.information, self.gradient)
             self.variance[self.active] *= (found.variance / self.variance)[self.active] ** _DAMPING
         self.wide_variance = np.maximum(found.wide_variance, self.variance)
         scaled = self.information * self.variance.repeat(self.sizes)
-        freedom = np.add.reduceat(scaled / (1 + scaled), np.cumsum(self.sizes) - self.sizes)
-        self.active &= np.maximum(freedom, found.freedom) > _TO_STAY * np.sqrt(self.sizes)
+        effective_df = np.add.reduceat(scaled / (1 + scaled), np.cumsum(self.sizes) - self.sizes)
+        self.active &= np.maximum(effective_df, found.effective_df) > _TO_STAY * np.sqrt(self.sizes)
         self.working.choose(self.active.repeat(self.sizes))
         self.working.solve(1 / self._by_term(self.variance), steps=3, tolerance=1.0)
 
@@ -175,7 +190,7 @@ class _Search:
             spreads = np.maximum(spreads, LEAST_VARIANCE**2)
             information = 1 / spreads - 1 / variances[sizes == size, None]
             self.information[terms[at - 1]] = np.maximum(information, 1e-9)
-            self.pull[terms[at - 1]] = np.einsum("bij,bi->bj", axes, mean[at]) / spreads
+            self.gradient[terms[at - 1]] = np.einsum("bij,bi->bj", axes, mean[at]) / spreads
 
     def finish(self) -> Evidence:
         working = self.working
@@ -184,5 +199,5 @@ class _Search:
         fit = RidgeFit(
             self.basis.keeping(self.active), working.coef, 1 / self.variance[self.active]
         )
-        freedom = float(np.vdot(covariance, working.hessian))
-        return Evidence(fit, working.scores, working.held_out(covariance), freedom)
+        effective_df = float(np.vdot(covariance, working.hessian))
+        return Evidence(fit, working.scores, working.held_out(covariance), effective_df)

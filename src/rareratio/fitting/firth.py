@@ -10,11 +10,12 @@ from rareratio.fitting.components import prior_unit
 from rareratio.fitting.covariance import expected_information, row_information
 from rareratio.numerics.gram import Selection
 from rareratio.numerics.losses import Bernoulli
+from rareratio.numerics.newton import Solution, Status
 from rareratio.numerics.objective import Objective, scores
 from rareratio.numerics.penalties import Penalty
 from rareratio.numerics.quadratic import invert
 from rareratio.numerics.rows import Block
-from rareratio.numerics.solver import Solution, Status, minimise
+from rareratio.numerics.solver import minimise
 from rareratio.theory.derivatives import Derivatives
 
 _MOST_ROUNDS, _MEMORY = 500, 6
@@ -30,13 +31,12 @@ class _Adjusted:
     loss: Bernoulli
 
     def log_likelihood(self, z: Array, block: Block, order: int) -> Derivatives:
-        assert block.leverage is not None
-        plain, half = self.loss.log_likelihood(z, block, order), block.leverage / 2
-        value, slope, bend = self._log_density(z)
+        plain, half = self.loss.log_likelihood(z, block, order), block["leverage"] / 2
+        value, slope, curvature = self._log_density(z)
         return Derivatives(
             plain.value + half * np.maximum(value, -1e300),
             None if plain.gradient is None else plain.gradient + (half * slope)[:, None],
-            None if plain.hessian is None else plain.hessian + (half * bend)[:, None, None],
+            None if plain.hessian is None else plain.hessian + (half * curvature)[:, None, None],
         )
 
     def _log_density(self, z: Array) -> list[Array]:
@@ -117,4 +117,4 @@ def _with_leverage(
 ) -> Block:
     information = row_information(loss, scores(block.x, raw, block.offset))[:, 0]
     rows = selection.gradients(block.x, np.sqrt(information))
-    return replace(block, leverage=np.einsum("ij,ij->i", rows @ covariance, rows))
+    return block.carrying(leverage=np.einsum("ij,ij->i", rows @ covariance, rows))

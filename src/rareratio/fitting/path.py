@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from rareratio.base.types import Array, Mask
+from rareratio.numerics.newton import Solution
 from rareratio.numerics.objective import Objective
 from rareratio.numerics.penalties import Penalty
-from rareratio.numerics.solver import Solution, minimise
+from rareratio.numerics.solver import minimise
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +28,7 @@ class PenaltyPath:
     term_scales: Array
 
 
-def largest_pull(objective: Objective, members: Mask, flat: Array) -> float:
+def largest_gradient(objective: Objective, members: Mask, flat: Array) -> float:
     """The L1 weight from which on all slopes are zero."""
     intercepts_only = Penalty.on_slopes(np.zeros_like(members))
     null = minimise(objective, intercepts_only, flat, tolerance=1e-12, warm=True)

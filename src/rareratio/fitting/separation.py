@@ -6,9 +6,9 @@ import numpy as np
 from scipy import sparse
 
 from rareratio.base.types import Array, Matrix
+from rareratio.numerics.newton import Solution, Status
 from rareratio.numerics.objective import Objective, scores
 from rareratio.numerics.rows import Block
-from rareratio.numerics.solver import Solution, Status
 
 _MOST_DIRECTIONS = 30
 

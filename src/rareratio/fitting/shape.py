@@ -12,12 +12,14 @@ from scipy import optimize
 
 from rareratio.base.checks import check_choice
 from rareratio.base.errors import InputError
+from rareratio.base.findings import Finding
 from rareratio.base.types import Array, Indices, Matrix
 from rareratio.fitting.estimates import normal_quantile
 from rareratio.numerics.losses import Bernoulli
+from rareratio.numerics.newton import Solution
 from rareratio.numerics.objective import Objective, scores
 from rareratio.numerics.penalties import Penalty
-from rareratio.numerics.solver import Solution, minimise
+from rareratio.numerics.solver import minimise
 from rareratio.theory.combiner import Shape
 from rareratio.theory.derivatives import Derivatives
 from rareratio.theory.model import DetectableModel
@@ -49,7 +51,7 @@ def position_of(model: DetectableModel, shape: Shape) -> float:
     return shape.position(np.clip(getattr(model.combine, shape.name), shape.low, shape.high))
 
 
-class Profile:
+class ProfileLikelihood:
     """The least penalised loss at each value of the parameter, from a fit at the model's own."""
 
     def __init__(self, objective: Objective, penalty: Penalty, start: Array, shape: Shape) -> None:
@@ -162,14 +164,14 @@ class ShapeAsScore(Bernoulli):
             return here
         with np.errstate(invalid="ignore"):  # an outcome may be impossible
             slope = np.nan_to_num((up.value - down.value) / (2 * _NUDGE), posinf=0, neginf=0)
-            bend = np.nan_to_num(
+            curvature = np.nan_to_num(
                 (up.value + down.value - 2 * here.value) / _NUDGE**2, posinf=0, neginf=0
             )
         gradient = np.column_stack([here.gradient, slope])
         if order == 1:
             return Derivatives(here.value, gradient)
         hessian = np.empty((*z.shape, z.shape[1]), order="F")
-        hessian[:, :-1, :-1], hessian[:, -1, -1] = here.hessian, bend
+        hessian[:, :-1, :-1], hessian[:, -1, -1] = here.hessian, curvature
         hessian[:, -1, :-1] = hessian[:, :-1, -1] = (up.gradient - down.gradient) / (2 * _NUDGE)
         return Derivatives(here.value, gradient, hessian)
 
@@ -192,7 +194,7 @@ class ShapeEstimate:
     log_likelihoods: Array
     variance: float = 0.0
     drift: Array | None = None
-    warning: str | None = None
+    warning: Finding | None = None
 
     @property
     def identified(self) -> bool:
@@ -222,7 +224,7 @@ class ShapeEstimate:
         self, objective: Objective, penalty: Penalty, start: Array
     ) -> tuple[Solution, DetectableModel]:
         """Estimate it again with the coefficients, on other rows or under a constraint."""
-        profile = Profile(objective, penalty, start, self.shape)
+        profile = ProfileLikelihood(objective, penalty, start, self.shape)
         best = profile.best(critical_rise(0.1))
         return profile.fit(best), profile.model(best)
 

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from rareratio.base.types import Array, Mask
-from rareratio.features.bases import Basis
 from rareratio.numerics.losses import Loss
 from rareratio.numerics.objective import Expansion, Objective
 from rareratio.numerics.penalties import Penalty
 from rareratio.numerics.rows import Block, MemoryRows, map_rows
 from rareratio.numerics.scaling import Scaling
 from rareratio.numerics.solver import minimise
+from rareratio.terms.basis import Basis
 
 _MOST_DOUBLE_CELLS = 200_000
 _SCREENING_ROWS = 3_000
@@ -41,7 +41,7 @@ class WorkingSet:
         self._sample, self._loss = sample, loss
         long = len(sample) * basis.n_terms > _MOST_DOUBLE_CELLS
         self._dtype: Any = np.float32 if long else np.float64
-        self._all = basis.transform(sample.x, self._dtype)
+        self._all = basis(sample.x, self._dtype)
         # Fresh memory is slow to touch, so the chosen columns always go to the same place.
         self._room = np.empty(self._all.shape, order="F")
         self.terms = np.arange(0)

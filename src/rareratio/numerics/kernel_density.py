@@ -1,12 +1,13 @@
-"""A Gaussian kernel density estimate that takes linear time on long tables."""
+"""A sum of Gaussian kernels as a fitted function. On long tables it takes linear time."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from rareratio.base.types import Array, Indices
-from rareratio.numerics.kernel_grid import Grid, column_range
-from rareratio.numerics.kernel_sums import log_kernel_sum
+from rareratio.base.types import Array
+from rareratio.numerics.kernel_grid import Grid, GridTable, column_range
+from rareratio.numerics.kernel_sums import kernel_sum, log_kernel_sum
+from rareratio.numerics.rows import thin
 
 #: Nodes are this many bandwidths apart, so a gridded sum errs by at most d / 64 of a kernel's peak.
 GRID_STEP = 0.25
@@ -17,67 +18,61 @@ _MARGIN = 3.0
 
 
 @dataclass(frozen=True, eq=False)
-class KernelDensity:
-    """Weighted points, in units of the bandwidth, and perhaps their sums on a grid.
+class KernelSum:
+    """``log_peak + log(max(level + sum(value * kernel(x @ unmixing - point)), floor))``.
+
+    With no level and no floor it stays exact far from all points. Where there is a `table` of the
+    sums, the points serve only outside it.
 
     Examples
     --------
-    >>> density = KernelDensity.fit(np.zeros((1, 1)), np.ones(1), np.eye(1))
-    >>> np.exp(density.log_density(np.zeros((1, 1)))).round(4)
+    >>> density = KernelSum.density(np.zeros((1, 1)), np.ones(1), np.eye(1))
+    >>> np.exp(density(np.zeros((1, 1)))).round(4)
     array([0.3989])
     """
 
     unmixing: Array
     points: Array
-    shares: Array
-    grid: Grid | None = None
-    table: Array | None = None
+    values: Array
+    level: float = 0.0
+    floor: float = 0.0
+    log_peak: float = 0.0
+    table: GridTable | None = None
 
-    @classmethod
-    def fit(
-        cls, x: Array, weight: Array, root: Array, max_rows: int | None = None
-    ) -> "KernelDensity":
-        """The estimate whose kernel has a covariance with the Cholesky factor `root`.
+    @staticmethod
+    def density(x: Array, weight: Array, root: Array, max_rows: int | None = None) -> "KernelSum":
+        """The log density estimate whose kernel has a covariance with the Cholesky factor `root`.
 
         Up to `max_rows` rows it is exact. Longer tables are binned if a fine grid is small enough,
         and a sample of that many rows serves wherever there is no grid.
         """
         unmixing = np.linalg.inv(root).T
         points, shares = x @ unmixing, weight / weight.sum()
-        if max_rows is None or len(points) <= max_rows:
-            return cls(unmixing, points, shares)
-        rows, kept = thin(shares, max_rows)
-        low, high = column_range(points)
-        nodes = np.ceil((high - low + 2 * _MARGIN) / GRID_STEP) + 1
-        if nodes.max() > _MOST_NODES_IN_A_ROW or np.log(nodes).sum() > np.log(_MOST_NODES):
-            return cls(unmixing, points[rows], kept)
-        grid = Grid(low - _MARGIN, np.full(len(low), GRID_STEP), tuple(map(int, nodes)))
-        return cls(
-            unmixing, points[rows], kept, grid, grid.smooth(grid.bin(points, shares), 1.0)[0]
-        )
+        log_peak = float(np.log(np.abs(np.diag(unmixing)) / np.sqrt(2 * np.pi)).sum())
+        rows, kept = thin(shares, max_rows or len(shares))
+        table = _binned(points, shares) if max_rows and len(shares) > max_rows else None
+        return KernelSum(unmixing, points[rows], kept, log_peak=log_peak, table=table)
 
-    @property
-    def log_peak(self) -> float:
-        """The log of the kernel's density at its centre."""
-        return float(np.log(np.abs(np.diag(self.unmixing)) / np.sqrt(2 * np.pi)).sum())
-
-    def log_density(self, x: Array) -> Array:
+    def __call__(self, x: Array) -> Array:
         queries = x @ self.unmixing
-        if self.grid is None or self.table is None:
-            return self.log_peak + log_kernel_sum(queries, self.points, self.shares)
-        logs = np.log(np.maximum(self.grid.interpolate(self.table, queries), 1e-300))
-        if not (inside := self.grid.holds(queries)).all():
-            logs[~inside] = log_kernel_sum(queries[~inside], self.points, self.shares)
+        if self.table is None:
+            return self.log_peak + self._exact(queries)
+        logs = np.log(np.maximum(self.table(queries), 1e-300) + self.level)
+        if not (inside := self.table.grid.holds(queries)).all():
+            logs[~inside] = self._exact(queries[~inside])
         return self.log_peak + logs
 
+    def _exact(self, queries: Array) -> Array:
+        if not self.level and not self.floor:
+            return log_kernel_sum(queries, self.points, self.values)
+        sums = kernel_sum(queries, self.points, self.values)
+        return np.log(np.maximum(self.level + sums, self.floor))
 
-def thin(weight: Array, most: int) -> tuple[Indices, Array]:
-    """At most so many rows, one from each equal share of the weight, and their new weights."""
-    if len(weight) <= most:
-        return np.arange(len(weight)), weight
-    # A fixed stride could fall in step with a pattern in rows that were not sorted.
-    within = np.random.default_rng(0).random(most) if len(weight) > 4 * most else 0.5**0.5
-    running = np.cumsum(weight)
-    picks = np.searchsorted(running, (np.arange(most) + within) * (running[-1] / most))
-    rows, counts = np.unique(picks, return_counts=True)
-    return rows, counts * (running[-1] / most)
+
+def _binned(points: Array, shares: Array) -> GridTable | None:
+    low, high = column_range(points)
+    nodes = np.ceil((high - low + 2 * _MARGIN) / GRID_STEP) + 1
+    if nodes.max() > _MOST_NODES_IN_A_ROW or np.log(nodes).sum() > np.log(_MOST_NODES):
+        return None
+    grid = Grid(low - _MARGIN, np.full(len(low), GRID_STEP), tuple(map(int, nodes)))
+    return GridTable(np.arange(len(low)), grid, grid.smooth(grid.bin(points, shares), 1.0)[0])

@@ -93,6 +93,18 @@ class Grid:
         return corners
 
 
+@dataclass(frozen=True, eq=False)
+class GridTable:
+    """A function of some `columns`, given by its `values` at the nodes of a grid."""
+
+    columns: Indices
+    grid: Grid
+    values: Array
+
+    def __call__(self, x: Array) -> Array:
+        return self.grid.interpolate(self.values, x.T[self.columns].T)
+
+
 def column_range(x: Array) -> tuple[Array, Array]:
     """The least and greatest value of each column. ``min(axis=0)`` is slow on narrow tables."""
     return np.array([column.min() for column in x.T]), np.array([column.max() for column in x.T])

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from rareratio.base.threads import single_threaded_blas, thread_map
+from rareratio.base.threads import thread_map
 from rareratio.base.types import Array, Indices
 
 Result = TypeVar("Result")
@@ -35,8 +35,7 @@ def map_blocks(function: Callable[[slice], Result], n_rows: int, width: int) -> 
     """Call `function` on slices of rows, on all cores. Each slice times `width` fits the cache."""
     step = max(1, _TILE_CELLS // max(1, width))
     blocks = [slice(start, start + step) for start in range(0, max(1, n_rows), step)]
-    with single_threaded_blas():
-        return thread_map(function, blocks)
+    return thread_map(function, blocks)
 
 
 class _Tiles:
@@ -110,6 +109,14 @@ def kernel_matrix(queries: Array, points: Array) -> Array:
     return matrix
 
 
+def nystrom_mixing(points: Array) -> Array:
+    """Turns `kernel_matrix` at these points into features whose products approximate the kernel."""
+    values, axes = np.linalg.eigh(kernel_matrix(points, points))
+    # A smooth cut-off, so that rounding cannot decide whether a direction is kept.
+    kept = values > 1e-10 * values[-1]
+    return axes[:, kept] * np.sqrt(values[kept]) / (values[kept] + 1e-8 * values[-1])
+
+
 def kernel_sum(queries: Array, points: Array, values: Array) -> Array:
     """For each query, the sum over the points of kernel times value.
 
@@ -167,10 +174,7 @@ def kernel_share(queries: Array, points: Array, weights: Array, counts: Indices)
             first, total = _split_sums(queries[rows], points, weights, counts[rows], shifted=True)
             shares[rows] = first / total
 
-    with single_threaded_blas():
-        thread_map(
-            fill, [order[i : i + _BAND_QUERIES] for i in range(0, len(order), _BAND_QUERIES)]
-        )
+    thread_map(fill, [order[i : i + _BAND_QUERIES] for i in range(0, len(order), _BAND_QUERIES)])
     return shares
 
 

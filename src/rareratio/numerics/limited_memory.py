@@ -4,14 +4,17 @@ import numpy as np
 from scipy import optimize
 
 from rareratio.base.types import Array
-from rareratio.numerics.objective import Expansion, Objective
+from rareratio.numerics.newton import Solution, Status
+from rareratio.numerics.objective import Objective
 from rareratio.numerics.penalties import Penalty
 
-MOST_ITERATIONS = 2_000
+_MOST_ITERATIONS = 2_000
+#: A fit has converged if no gradient is more than this share of its sampling noise.
+_SETTLED = 0.02
 
 
-def limited_memory(objective: Objective, penalty: Penalty, start: Array) -> tuple[Expansion, int]:
-    """The last pass, and the iterations. An L1 coefficient is split into its two signs."""
+def limited_memory(objective: Objective, penalty: Penalty, start: Array) -> Solution:
+    """An L1 coefficient is split into its two signs."""
     free, split = penalty.free, penalty.free & (penalty.l1 > 0)
     n_free, nothing = int(free.sum()), np.zeros_like(free)
 
@@ -37,6 +40,15 @@ def limited_memory(objective: Objective, penalty: Penalty, start: Array) -> tupl
         jac=True,
         method="L-BFGS-B",
         bounds=optimize.Bounds(lowest, np.inf) if split.any() else None,
-        options={"maxiter": MOST_ITERATIONS, "ftol": 1e-12, "gtol": 0.0},
+        options={"maxiter": _MOST_ITERATIONS, "ftol": 1e-12, "gtol": 0.0},
     )
-    return objective.expand(unpack(result.x), nothing, 0.0), result.nit
+    # SciPy reports success whenever the loss stops falling, so the gradient decides.
+    slopes = np.where(result.x <= lowest, np.minimum(result.jac, 0.0), result.jac)
+    noise = np.sqrt(objective.rows.totals.information * objective.rows.mean_weight)
+    status = Status.ITERATION_LIMIT if result.status == 1 else Status.STALLED
+    if np.isfinite(result.fun) and np.abs(slopes).max() <= _SETTLED * noise:
+        status = Status.CONVERGED
+    here = objective.expand(unpack(result.x), nothing, 0.0)
+    return Solution(
+        here.coef, here.value, here.value + penalty(here.coef), status, result.nit, here
+    )

@@ -47,18 +47,19 @@ class Partitions:
     @staticmethod
     def of(table: Any) -> "Partitions":
         """A table in memory is one partition."""
-        from dask import delayed
+        import dask
 
         if not is_dask(table):
-            return Partitions([delayed(table, traverse=False)], [table.shape[0]])
+            return Partitions([dask.delayed(table, traverse=False)], [table.shape[0]])
         if hasattr(table, "chunks") and hasattr(table, "blocks"):
             table = table.rechunk(dict.fromkeys(range(1, table.ndim), -1))
             parts = table.to_delayed(optimize_graph=False).ravel().tolist()
             return Partitions(parts, list(table.chunks[0]))
-        # X and y must pair up. A full optimisation would merge the partitions of a narrow read,
-        # and any would give each its own shuffle, whose rows arrive in no fixed order.
-        lean = table.simplify() if all(map(_keeps_order, table.expr.walk())) else table
-        parts = lean.to_delayed(optimize_graph=False)
+        # X and y must pair up. So partitions may not be merged, as they are for a narrow read, and
+        # a shuffle must stay shared: one of its own would give each its rows in another order.
+        with dask.config.set({"optimization.tune.active": False}):
+            lean = table if _mixes_partitions(table) else table.optimize(fuse=False)
+            parts = lean.to_delayed(optimize_graph=False)
         return Partitions(parts, [np.nan] * len(parts))
 
     def __add__(self, other: "Partitions") -> "Partitions":
@@ -73,11 +74,11 @@ class Partitions:
         return np.cumsum([0, *lengths]).tolist()
 
     @cached_property
-    def _disk_shuffles(self) -> set[str]:
+    def _disk_shuffles(self) -> set[Any]:
         """Without a cluster, Dask shuffles through files, in the order in which tasks finish."""
-        keys = self.parts[0].__dask_graph__()
-        names = {key[0] if isinstance(key, tuple) else key for key in keys}
-        return {name for name in names if str(name).startswith("diskshuffle")}
+        from dask.utils import key_split
+
+        return {key for key in self.parts[0].__dask_graph__() if key_split(key) == "diskshuffle"}
 
     def split(self, name: str, values: Any) -> Pieces:
         """Cut up values that go with the rows by position. None or a number stands for all."""
@@ -136,21 +137,31 @@ class Partitions:
         )
 
 
-def _keeps_order(step: Any) -> bool:
-    """Whether a step of a Dask frame only reads partitions, or works on one at a time."""
-    return any(kind.__name__ in ("IO", "Blockwise") for kind in type(step).__mro__)
+def _mixes_partitions(frame: Any) -> bool:
+    """Whether the first and the last partition share a task, as they do after a shuffle."""
+    from dask.optimization import cull
+
+    graph, keys = frame.__dask_graph__(), frame.__dask_keys__()
+    first, last = (cull(graph, [keys[end]])[0] for end in (0, -1))
+    return not first.keys().isdisjoint(last)
 
 
 def _on_partition(
     function: Callable[..., Any], skip_empty: bool, position: int, table: Any, *values: Any
 ) -> Any:
-    if skip_empty and not table.shape[0] and not any(np.ndim(v) and len(v) for v in values):
+    if skip_empty and not table.shape[0] and not any(map(_has_rows, values)):
         return None
     try:
         with serial():
             return function(position, table, *values)
     except InputError as error:
-        raise InputError(f"In partition {position}: {error}") from None
+        raise InputError(f"In partition {position}: " + error.text) from None
+
+
+def _has_rows(values: Any) -> bool:
+    if isinstance(values, dict):
+        return any(map(_has_rows, values.values()))
+    return bool(np.ndim(values) and len(values))
 
 
 def _joined(cuts: list[tuple[Any, int, int]]) -> Any:
@@ -231,14 +242,14 @@ def _room() -> float:
     if not find_spec("distributed"):
         return 0.0
     from distributed import default_client
-    from distributed.system import MEMORY_LIMIT
+    from distributed.system import memory_limit
 
     try:
         client = default_client()
     except ValueError:
-        return _KEPT_SHARE * MEMORY_LIMIT
+        return _KEPT_SHARE * memory_limit()
     workers = client.scheduler_info(n_workers=-1)["workers"].values()
-    return _KEPT_SHARE * (sum(worker["memory_limit"] or 0 for worker in workers) or MEMORY_LIMIT)
+    return _KEPT_SHARE * (sum(worker["memory_limit"] or 0 for worker in workers) or memory_limit())
 
 
 def worker_rows(*blocks: Block) -> MemoryRows:
@@ -246,23 +257,22 @@ def worker_rows(*blocks: Block) -> MemoryRows:
     return MemoryRows(*blocks, most_rows=15_000)
 
 
-def rows_of(x: Matrix, event: Any, weight: Any = None, offset: Any = None) -> Rows:
-    """An encoded matrix, in memory or on Dask, as rows. Rows of zero weight stay among them.
+def rows_of(x: Matrix, event: bool, **per_row: Any) -> Rows:
+    """An encoded matrix, in memory or on Dask, as rows that are all events or all not.
 
-    A single flag or number stands for all rows.
+    `per_row` holds their `weight`, which may be zero, and any values by name.
     """
+    given = {name: values for name, values in per_row.items() if values is not None}
+    build = partial(_memory_rows, event, list(given))
     if not is_dask(x):
-        return _memory_rows(0, x, event, weight, offset)
+        return build(0, x, *given.values())
     partitions = Partitions.of(x)
-    given = {"event": event, "weight": weight, "offset": offset}
-    return DaskRows(partitions.each(_memory_rows, *map(partitions.split, given, given.values())))
+    return DaskRows(partitions.each(build, *map(partitions.split, given, given.values())))
 
 
-def _memory_rows(position: int, x: Matrix, event: Any, weight: Any, offset: Any) -> MemoryRows:
-    n_rows = x.shape[0]
-    weight, offset = (
-        None if values is None else check_row_values(name, values, n_rows)
-        for name, values in (("weight", weight), ("offset", offset))
-    )
-    marks = check_row_values("event", event, n_rows) > 0
-    return MemoryRows(Block(x, marks, weight, offset, key=(position,)))
+def _memory_rows(
+    event: bool, names: list[str], position: int, x: Matrix, *given: Any
+) -> MemoryRows:
+    values = {k: check_row_values(k, v, x.shape[0]) for k, v in zip(names, given, strict=True)}
+    marks, weight = np.full(x.shape[0], event), values.pop("weight", None)
+    return MemoryRows(Block(x, marks, weight, values=values, key=(position,)))

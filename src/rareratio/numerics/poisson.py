@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from rareratio.base.errors import InputError
+from rareratio.base.checks import check_weights
 from rareratio.base.types import Array
 from rareratio.numerics.losses import by_outcome
 from rareratio.numerics.rows import Block, Rows
@@ -73,13 +73,9 @@ def balanced(rows: Rows) -> Rows:
 
 
 def with_quadrature(block: Block) -> Block:
-    """The events, and then every row again as background, weighted by its `offset`."""
-    assert block.offset is not None
-    if (block.offset < 0).any():
-        raise InputError(f"quadrature_weight must not be negative; got {block.offset.min():g}.")
-    plain = replace(block, weight=block.weights, offset=None)
-    background = replace(
-        plain, event=np.zeros(len(block), bool), weight=block.weights * block.offset
-    )
-    joined = Block.join([plain.take(block.event_rows), background.take(block.offset > 0)])
+    """The events, and then every row again as background, under its quadrature weight."""
+    area = check_weights("quadrature_weight", block["quadrature_weight"], len(block))
+    plain = replace(block, weight=block.weights, values={})
+    background = replace(plain, event=np.zeros(len(block), bool), weight=block.weights * area)
+    joined = Block.join([plain.take(block.event_rows), background.take(area > 0)])
     return replace(joined, key=block.key)

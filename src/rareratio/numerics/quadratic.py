@@ -69,8 +69,8 @@ def _active_set(matrix: Array, gradient: Array, start: Array, l1: Array) -> Arra
             active = (smooth | (sign != 0)).nonzero()[0]
             move = np.zeros(len(coef))
             if len(active):
-                pull = (slope + l1 * sign)[active]
-                move[active] = -_solve(matrix.take(active, 0).take(active, 1), pull)
+                signed = (slope + l1 * sign)[active]
+                move[active] = -_solve(matrix.take(active, 0).take(active, 1), signed)
             mistaken = entering & (move * sign < 0)
             if not mistaken.any():
                 break

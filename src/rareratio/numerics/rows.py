@@ -2,8 +2,8 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from typing import Any, TypeVar
 
@@ -19,13 +19,15 @@ _BLOCK_CELLS, _SUM_CELLS = 200_000, 1_000_000
 _FEWEST_ROWS, _MOST_ROWS = 2_048, 32_768
 #: Blocks that a thread adds up before it reports, which bounds the partial sums in memory.
 _MOST_RUNS = 16
-_PER_ROW = ("event", "weight", "offset", "cluster", "leverage")
+_PER_ROW = ("event", "weight", "offset", "cluster")
 
 
 @dataclass(frozen=True, eq=False)
 class Block:
     """Some rows: their terms `x`, which are events (or target rows), and what else each carries.
 
+    An `offset` joins every score. Any other number that a job keeps for each row is among the
+    `values`, by name: ``block["log_ratio"]``.
     `key` tells the blocks of one table apart, so that each can draw its own random numbers.
     """
 
@@ -34,11 +36,18 @@ class Block:
     weight: Array | None = None
     offset: Array | None = None
     cluster: Indices | None = None
-    leverage: Array | None = None
+    values: Mapping[str, Array] = field(default_factory=dict)
     key: tuple[int, ...] = ()
 
     def __len__(self) -> int:
         return len(self.event)
+
+    def __getitem__(self, name: str) -> Array:
+        return self.values[name]
+
+    def carrying(self, **values: Array) -> "Block":
+        """The same rows with further values."""
+        return replace(self, values={**self.values, **values})
 
     @cached_property
     def event_rows(self) -> Indices:
@@ -50,16 +59,21 @@ class Block:
         return np.ones(len(self)) if self.weight is None else self.weight
 
     @property
+    def totals(self) -> "Totals":
+        return Totals.of(self)
+
+    @property
     def nbytes(self) -> int:
         terms = [self.x.data, self.x.indices] if sparse.issparse(self.x) else [self.x]
-        arrays = (*terms, *(getattr(self, name) for name in _PER_ROW))
+        arrays = (*terms, *self.values.values(), *(getattr(self, name) for name in _PER_ROW))
         return sum(array.nbytes for array in arrays if array is not None)
 
     def take(self, rows: slice | Indices | Mask) -> "Block":
         present = {name: getattr(self, name) for name in ("x", *_PER_ROW)}
         if isinstance(rows, np.ndarray) and rows.dtype == bool:
             rows = np.flatnonzero(rows)
-        return replace(self, **{k: _taken(v, rows) for k, v in present.items() if v is not None})
+        taken = {name: _taken(own, rows) for name, own in present.items() if own is not None}
+        return replace(self, **taken, values={k: v[rows] for k, v in self.values.items()})
 
     def drawn(self, rows: Indices, probability: Array) -> "Block":
         """The rows that were drawn, weighted by the inverse of the probability of each."""
@@ -76,7 +90,8 @@ class Block:
         columns: dict[str, Any] = {
             name: np.concatenate([getattr(block, name) for block in blocks]) for name in present
         }
-        return Block(x, **columns)
+        values = {name: np.concatenate([b[name] for b in blocks]) for name in blocks[0].values}
+        return Block(x, **columns, values=values)
 
 
 def _taken(values: Matrix, rows: slice | Indices | Mask) -> Matrix:
@@ -104,6 +119,11 @@ class Totals:
     def information(self) -> float:
         """The curvature of a logit with no slopes: about the weight of the rarer side."""
         return float(self.weight.prod() / self.weight.sum())
+
+    @property
+    def log_odds(self) -> float:
+        """The log of the events' total weight over that of the other rows."""
+        return float(np.log(self.weight[1] / self.weight[0]))
 
     def __add__(self, other: "Totals") -> "Totals":
         return Totals(self.count + other.count, self.weight + other.weight)
@@ -175,6 +195,18 @@ class Rows(ABC):
             return [block.drawn(rows, rate[block.event[rows].astype(np.intp)])]
 
         return Block.join(self.sum(draw))
+
+
+def thin(weight: Array, most: int) -> tuple[Indices, Array]:
+    """At most so many rows, one from each equal share of the weight, and their new weights."""
+    if len(weight) <= most:
+        return np.arange(len(weight)), weight
+    # A fixed stride could fall in step with a pattern in rows that were not sorted.
+    within = np.random.default_rng(0).random(most) if len(weight) > 4 * most else 0.5**0.5
+    running = np.cumsum(weight)
+    picks = np.searchsorted(running, (np.arange(most) + within) * (running[-1] / most))
+    rows, counts = np.unique(picks, return_counts=True)
+    return rows, counts * (running[-1] / most)
 
 
 def even_slices(n_rows: int, width: int, *, is_sparse: bool = False) -> list[slice]:

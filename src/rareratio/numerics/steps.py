@@ -8,6 +8,7 @@ from rareratio.base.types import Array, Mask
 from rareratio.numerics.objective import Expansion, Objective
 from rareratio.numerics.penalties import Penalty
 from rareratio.numerics.quadratic import newton_step
+from rareratio.numerics.rows import Rows
 
 _LONGEST_STEP = 5.0
 
@@ -25,8 +26,8 @@ def working_set(here: Expansion, coef: Array, penalty: Penalty) -> Mask:
     near = penalty.free & ~selected & (np.abs(here.gradient) > 0.9 * penalty.l1)
     room = max(30, int(selected.sum()))
     if near.sum() > room:
-        pull = np.abs(here.gradient[near]) / penalty.l1[near]
-        near[near] = pull >= np.partition(pull, -room)[-room]
+        nearness = np.abs(here.gradient[near]) / penalty.l1[near]
+        near[near] = nearness >= np.partition(nearness, -room)[-room]
     return selected | near
 
 
@@ -61,11 +62,15 @@ class Step:
         return Step(move, gain, float(size.max()), bool((moving == wanted).all()))
 
 
-def levelled(step: Step, here: Expansion, event_rate: float) -> Step:
+def levelled(step: Step, here: Expansion, rows: Rows, penalty: Penalty) -> Step:
     """One score's step from no slopes, with its intercept lowered to keep the mean risk.
 
     Spreading the scores raises a rare event's mean risk, which Newton's method sees only later.
+    Any other step is left as it is.
     """
+    if len(here.coef) > 1 or here.coef[0, 1:].any() or not penalty.free[0, 0]:
+        return step
+    event_rate = rows.totals.weight[1] / rows.totals.weight.sum()
     slopes = step.move[here.selected][1:]
     variance = slopes @ here.hessian[1:, 1:] @ slopes / max(here.hessian[0, 0], 1e-300)
     move = step.move.copy()

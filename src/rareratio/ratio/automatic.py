@@ -1,21 +1,25 @@
 """The density ratio to use when there is no reason to choose another."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.special import logsumexp
 
 from rareratio.base.checks import check_seed
 from rareratio.base.display import Summary, Table
-from rareratio.base.types import Array, Matrix, TableLike
-from rareratio.features.stacking import row_count
-from rareratio.numerics.rows import Block, Rows
-from rareratio.ratio.base import BaseRatio, Samples
+from rareratio.base.types import Array, TableLike
+from rareratio.fitting.thinning import bounded_sample, observations
+from rareratio.numerics.functions import Function, LinearScore, chain
+from rareratio.numerics.rows import Block
+from rareratio.ratio.base import TITLE, BaseRatio
 from rareratio.ratio.ensemble.members import fit_ensemble
-from rareratio.ratio.ensemble.references import block_with_references, level_groups, with_references
-from rareratio.ratio.smooth import bounded_sample, observations
+from rareratio.tables.intake import Data
+from rareratio.tables.schema import Term, level_groups
+from rareratio.tables.stacking import row_count
 
 #: The sample that is cross-fitted has about this many cells, within these bounds on its rows.
 _CELLS, _ROWS = 12_000_000, (20_000, 400_000)
@@ -72,19 +76,18 @@ class DensityRatio(BaseRatio):
         self.target_label = target_label
         self.random_state = random_state
 
-    def _fit(self, samples: Samples) -> None:
-        self._fit_ensemble(samples)
-
-    def _fit_ensemble(self, samples: Samples) -> tuple[Block, Array]:
-        """Fit, and return the sample that was cross-fitted with its held-out log ratios."""
-        seed, rows = check_seed(self.random_state), observations(samples.rows)
-        self.level_groups_ = level_groups(samples.terms)
-        rows = rows.map(partial(block_with_references, self.level_groups_), same_totals=True)
-        terms = [*samples.terms, *(samples.terms[group[0]] for group in self.level_groups_)]
-        most = int(np.clip(_CELLS // max(len(terms), 1), *_ROWS))
-        sample = bounded_sample(rows, most, seed)
-        self.ensemble_, held_out = fit_ensemble(rows, sample, terms, seed)
-        return sample, held_out
+    def _fit(self, data: Data, held_out: Array | None = None) -> Summary:
+        """`held_out` gets the held-out log ratios of the sampled rows, at their positions."""
+        seed, (references, terms) = check_seed(self.random_state), _references(data.terms)
+        rows = observations(data.rows).map(partial(_applied, references), same_totals=True)
+        sample = bounded_sample(rows, int(np.clip(_CELLS // max(len(terms), 1), *_ROWS)), seed)
+        ensemble = fit_ensemble(rows, sample, terms, seed)
+        weights, function, scores = ensemble.combine()
+        self._keep(chain(references, function), data)
+        if held_out is not None:
+            held_out[sample["position"].astype(int)] = scores
+        members = [(m.name, w, m.gain) for m, w in zip(ensemble.members, weights, strict=True) if w]
+        return self._details(members, np.array([scores.min(), scores.max()]))
 
     def fit_held_out(
         self,
@@ -100,16 +103,13 @@ class DensityRatio(BaseRatio):
         influence taken out. So these are cross-fitted weights for the cost of one fit.
         """
         sizes = row_count(target), row_count(source)
-        data = self._load_samples(target, source, target_weight, source_weight)
+        position = np.arange(sum(sizes))
+        data = self._load_samples(target, source, target_weight, source_weight, position=position)
         sides = zip((target_weight, source_weight), sizes, strict=True)
         weight = np.concatenate([np.full(n, 1 if w is None else w, float) for w, n in sides])
         log_ratio = np.full(len(weight), np.nan)
 
-        def fit(samples: Samples) -> None:
-            sample, held_out = self._fit_ensemble(replace(samples, rows=_numbered(samples.rows)))
-            log_ratio[np.flatnonzero(weight)[sample.cluster]] = held_out
-
-        self._fit_data(data, fit)
+        self._fit_data(data, partial(self._fit, held_out=log_ratio))
         parts = np.split(log_ratio, sizes[:1])
         for part, table in zip(parts, (target, source), strict=True):
             if (unsampled := np.isnan(part)).any():
@@ -119,23 +119,18 @@ class DensityRatio(BaseRatio):
             log_ratio -= logsumexp(parts[1], b=shares)
         return parts[0], parts[1]
 
-    def _log_ratio(self, x: Matrix) -> Array:
-        return self.ensemble_.score(with_references(self.level_groups_, x))
-
     @property
     def members_(self) -> dict[str, float]:
-        return {member.name: member.weight for member in self.ensemble_.members}
+        return {row["member"]: row["weight"] for row in self.summary_.tables["members"].to_dict()}
 
-    def _details(self) -> Summary:
-        members = sorted(self.ensemble_.members, key=lambda member: -member.weight)
-        lowest, highest = np.exp(self.ensemble_.calibration.values[[0, -1]] + self.log_scale_)
-        table = {
-            "member": [member.name for member in members],
-            "weight": [member.weight for member in members],
-            "held-out gain": [member.gain for member in members],
-        }
+    def _details(self, members: list[tuple[str, float, float]], ends: Array) -> Summary:
+        """From each member's name, weight and gain, and the range of the unscaled log ratio."""
+        members = sorted(members, key=lambda member: -member[1])
+        names = "member", "weight", "held-out gain"
+        table = {name: [member[k] for member in members] for k, name in enumerate(names)}
+        lowest, highest = np.exp(ends + self.log_scale_)
         return Summary(
-            "Density ratio, target over source: automatic",
+            TITLE.format("automatic"),
             {"lowest possible ratio": lowest, "highest possible ratio": highest},
             {"members": Table("Members", table)},
             notes=(
@@ -145,12 +140,23 @@ class DensityRatio(BaseRatio):
         )
 
 
-def _numbered(rows: Rows) -> Rows:
-    """The rows with their positions as `cluster`, by which a sample can be traced back."""
-    keys, lengths = zip(*rows.sum(lambda block: [(block.key, len(block))]), strict=True)
-    starts = dict(zip(keys, np.cumsum(lengths) - lengths, strict=True))
-    return rows.map(partial(_number, starts), keep=True)
+def _references(terms: Sequence[Term]) -> tuple[Function, list[Term]]:
+    """The map that adds an indicator for each reference level, and a term for each result.
+
+    A sparse prior or a tree can single out a level only if it has a term of its own.
+    """
+    several = [group for group in level_groups(terms) if len(group) > 1]
+    return with_complements(len(terms), several), [*terms, *(terms[own[0]] for own in several)]
 
 
-def _number(starts: dict[tuple[int, ...], int], block: Block) -> Block:
-    return replace(block, cluster=starts[block.key] + np.arange(len(block)))
+def with_complements(width: int, groups: Sequence[Any]) -> Function:
+    """All columns, and after them 1 less the sum of each group of columns."""
+    if not groups:
+        return chain()
+    members = sparse.csr_array([np.isin(np.arange(width), group) / 1.0 for group in groups])
+    slopes = sparse.hstack([sparse.eye_array(width), -members.T], format="csr")
+    return LinearScore(np.repeat([0.0, 1.0], [width, len(groups)]), slopes)
+
+
+def _applied(function: Function, block: Block) -> Block:
+    return replace(block, x=function(block.x))

@@ -1,8 +1,8 @@
 """The contract that every two-sample estimator shares."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,66 +10,31 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import ClassifierTags
 
-from rareratio.base.checks import check_weights, listing
+from rareratio.base.checks import check_weights, is_auto, listing
 from rareratio.base.display import Summary
 from rareratio.base.errors import InputError, warn
+from rareratio.base.findings import Finding
 from rareratio.base.threads import single_threaded_blas
 from rareratio.base.types import Array, Matrix, TableLike
-from rareratio.features.encoder import Term
-from rareratio.features.intake import Data, encoded_rows, load
-from rareratio.features.outcome import target_outcome
-from rareratio.features.overlap import disjoint_columns
-from rareratio.features.redundancy import redundant_terms
-from rareratio.features.stacking import Stacked
+from rareratio.numerics.functions import Function
 from rareratio.numerics.rows import Block, Rows
-from rareratio.numerics.scaling import Scaling
+from rareratio.tables.disjoint import disjoint_columns
+from rareratio.tables.encoder import ReadsTables
+from rareratio.tables.intake import Data, encoded_rows, load
+from rareratio.tables.outcome import target_outcome
+from rareratio.tables.redundancy import redundant_terms
+from rareratio.tables.stacking import Stacked
 
+TITLE = "Density ratio, target over source: {}"
 #: Log ratios are kept within this bound, so that a ratio and its square are finite.
 _LARGEST_LOG_RATIO = 300.0
 
 
-@dataclass(frozen=True, eq=False)
-class Samples:
-    """Both samples, encoded, in the columns' own units. In `rows`, the events are the target.
-
-    No term is constant or redundant, so there may be none. The two matrices are copies in
-    memory, made on first use; their weights are ones if none were given.
-    """
-
-    rows: Rows
-    terms: tuple[Term, ...]
-    scaling: Scaling
-
-    @cached_property
-    def _target(self) -> Block:
-        return Block.join(self.rows.sum(lambda block: [block.take(block.event)]))
-
-    @cached_property
-    def _source(self) -> Block:
-        return Block.join(self.rows.sum(lambda block: [block.take(~block.event)]))
-
-    @cached_property
-    def target(self) -> Array:
-        return np.asarray(self._target.x, float)
-
-    @cached_property
-    def source(self) -> Array:
-        return np.asarray(self._source.x, float)
-
-    @property
-    def target_weight(self) -> Array:
-        return self._target.weights
-
-    @property
-    def source_weight(self) -> Array:
-        return self._source.weights
-
-
-class BaseRatio(BaseEstimator):
+class BaseRatio(ReadsTables, BaseEstimator):
     """An estimator of the density ratio, target over source.
 
     A subclass takes `normalize`, `categorical` and `target_label` among its parameters, and
-    writes `_fit` and `_log_ratio`. It may write `_details`, and add to `warnings_` in `_fit`.
+    writes `_fit`.
     """
 
     normalize: bool
@@ -84,17 +49,20 @@ class BaseRatio(BaseEstimator):
     _fits_on_dask: ClassVar[bool] = False
     #: What the summary calls the rows of the two samples.
     _sample_names: ClassVar[tuple[str, str]] = ("target rows", "source rows")
+    #: Whether the fitted function holds training rows, or values that give them away.
+    holds_rows_ = False
 
-    def _fit(self, samples: Samples) -> None:
+    @property
+    def _pooled(self) -> bool:
+        """Whether rare levels are pooled. They are, unless the user sets the penalty."""
+        return is_auto("alpha", getattr(self, "alpha", "auto"))
+
+    def _fit(self, data: Data) -> Summary:
+        """Pass the log ratio to `_keep`, and return what the method adds to the summary.
+
+        The events of the `data` are the target. No term is redundant, so there may be none.
+        """
         raise NotImplementedError
-
-    def _log_ratio(self, x: Matrix) -> Array:
-        """The log ratio of one block of encoded rows, up to a constant. Runs on many threads."""
-        raise NotImplementedError
-
-    def _details(self) -> Summary:
-        """A title, and what this method adds to the summary."""
-        return Summary(f"Density ratio, target over source: {type(self).__name__}", {})
 
     def fit(self, X: TableLike, y: Any, sample_weight: Any = None) -> Self:
         """Fit to stacked samples, where the larger value of `y` marks the target's rows.
@@ -122,11 +90,16 @@ class BaseRatio(BaseEstimator):
         return self._fit_data(self._load_samples(target, source, target_weight, source_weight))
 
     def _load_samples(
-        self, target: TableLike, source: TableLike, target_weight: Any, source_weight: Any
+        self,
+        target: TableLike,
+        source: TableLike,
+        target_weight: Any,
+        source_weight: Any,
+        **per_row: Any,
     ) -> Data:
         both = Stacked.of(target=target, source=source)
         weight = both.per_row("weight", target_weight, source_weight, 1.0, check_weights)
-        return self._load(both, both.labels, target_label=1, sample_weight=weight)
+        return self._load(both, both.labels, target_label=1, sample_weight=weight, **per_row)
 
     def _load(self, X: TableLike, y: Any, target_label: Any = None, **per_row: Any) -> Data:
         X = Stacked.alone(X)
@@ -138,7 +111,13 @@ class BaseRatio(BaseEstimator):
         label = self.target_label if target_label is None else target_label
         resolve = partial(target_outcome, target_label=label)
         data = load(
-            X, y, resolve, categorical=self.categorical, every_level=self._every_level, **per_row
+            X,
+            y,
+            resolve,
+            categorical=self.categorical,
+            every_level=self._every_level,
+            pooled=self._pooled,
+            **per_row,
         )
         terms = data.encoder.terms
         # A full set of indicators is collinear on purpose.
@@ -152,36 +131,40 @@ class BaseRatio(BaseEstimator):
             redundant_terms(data.rows, terms, scaling, np.array(among, bool), combinations=True)
         )
 
-    def _fit_data(self, data: Data, fit: Callable[[Samples], None] | None = None) -> Self:
-        samples = self._adopt(data)
-        with single_threaded_blas():
-            (fit or self._fit)(samples)
-            self.log_scale_ = -self._log_source_mean(samples) if self.normalize else 0.0
-        return self
-
-    def _adopt(self, data: Data) -> Samples:
-        """Record what the table was like, and warn of what no method can mend."""
+    def _fit_data(self, data: Data, fit: Callable[[Data], Summary] | None = None) -> Self:
         self.__dict__.pop("log_scale_", None)  # a refit that fails leaves no mixture of two fits
         self.encoder_, self.outcome_, self.totals_ = data.encoder, data.outcome, data.rows.totals
-        self.warnings_ = data.encoder.warnings + tuple(map(warn, _doubts(data)))
-        data.describe_input(self)
-        return Samples(data.rows, data.encoder.terms, data.encoder.scaling)
+        doubts = data.encoder.warnings + tuple(map(warn, _doubts(data)))
+        with single_threaded_blas():
+            own = (fit or self._fit)(data)
+        self._describe(replace(own, warnings=doubts + tuple(map(warn, own.warnings))))
+        return self
 
-    def _log_source_mean(self, samples: Samples) -> float:
+    def _describe(self, own: Summary) -> None:
+        sizes = dict(zip(self._sample_names, self.totals_.count[::-1].tolist(), strict=True))
+        tables = own.tables | {"columns": self.encoder_.describe()}
+        self.summary_ = replace(own, facts=sizes | own.facts, tables=tables)
+
+    def _keep(self, log_ratio: Function, data: Data) -> None:
+        """Adopt a log ratio of encoded rows, which need be right only up to a constant."""
+        self.function_ = log_ratio
+        self.log_scale_ = -self._log_source_mean(data.rows) if self.normalize else 0.0
+
+    def _log_source_mean(self, rows: Rows) -> float:
         """The log of the weighted mean of the unscaled ratio over the source."""
 
         def log_total(block: Block) -> list[float]:
             source = block.take(~block.event)
             if not len(source):
                 return []
-            logs = np.maximum(self._log_ratio(np.asarray(source.x, float)), -1e300)
+            logs = np.maximum(self.function_(np.asarray(source.x, float)), -1e300)
             return [logs.max() + np.log(np.exp(logs - logs.max()) @ source.weights)]
 
-        total = np.logaddexp.reduce(samples.rows.sum(log_total))
-        return float(total - np.log(samples.rows.totals.weight[0]))
+        total = np.logaddexp.reduce(rows.sum(log_total))
+        return float(total - np.log(rows.totals.weight[0]))
 
     def _scaled_log_ratio(self, x: Matrix, _: Array | None = None) -> Array:
-        logs = np.maximum(self._log_ratio(np.asarray(x, float)), -1e300) + self.log_scale_
+        logs = np.maximum(self.function_(np.asarray(x, float)), -1e300) + self.log_scale_
         return np.clip(logs, -_LARGEST_LOG_RATIO, _LARGEST_LOG_RATIO)
 
     def _check_fitted(self) -> None:
@@ -211,7 +194,7 @@ class BaseRatio(BaseEstimator):
             losses = block.weights * np.logaddexp(0, np.where(block.event, -logs, logs))
             return np.array([np.bincount(block.event, v, 2) for v in (losses, block.weights)])
 
-        rows = encoded_rows(self.encoder_, self.outcome_, X, y, sample_weight)
+        rows = encoded_rows(self.encoder_, self.outcome_, X, y=y, sample_weight=sample_weight)
         losses, weights = rows.sum(sums)
         if not weights.any():
             raise InputError("Every sample weight is zero; at least one must be positive.")
@@ -220,14 +203,7 @@ class BaseRatio(BaseEstimator):
     def summary(self) -> Summary:
         """The fit in words and tables. It prints, shows in a notebook, and has `to_frame`."""
         self._check_fitted()
-        own, (source, target) = self._details(), self.totals_.count.tolist()
-        return Summary(
-            own.title,
-            dict(zip(self._sample_names, (target, source), strict=True)) | own.facts,
-            own.tables | {"columns": self.encoder_.describe()},
-            self.warnings_ + own.warnings,
-            own.notes,
-        )
+        return self.summary_
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "log_scale_")
@@ -240,18 +216,20 @@ class BaseRatio(BaseEstimator):
         return tags
 
 
-def _doubts(data: Data) -> list[str]:
+def _doubts(data: Data) -> list[Finding]:
     """What makes any ratio of these samples unreliable, whatever the method."""
     terms, doubts = data.encoder.terms, []
     if len(terms) > len(data.rows):
-        doubts.append(
+        text = (
             f"There are more columns ({len(terms):,}) than rows ({len(data.rows):,}), so this is "
             "a penalised fit that can find only strong shifts."
         )
+        doubts.append(Finding("too many columns", text))
     if apart := disjoint_columns(data.rows, terms):
-        doubts.append(
+        text = (
             f"The samples do not overlap in {listing(apart)}, so no weights can make the source "
             "resemble the target, and the ratio is an extrapolation. If a column only tells when "
             "or where the rows were collected, leave it out."
         )
+        doubts.append(Finding("no overlap", text))
     return doubts

@@ -1,22 +1,30 @@
 """A density ratio from any probabilistic classifier."""
 
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.optimize import minimize_scalar
 from scipy.special import logit
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
 from rareratio.base.checks import check_count, check_seed
+from rareratio.base.display import Summary
 from rareratio.base.errors import InputError
-from rareratio.base.threads import thread_map
-from rareratio.base.types import Array, Indices, Matrix
-from rareratio.numerics.kernel_grid import column_range
-from rareratio.ratio.base import BaseRatio, Samples
-from rareratio.ratio.ensemble.forest import Forest
-from rareratio.ratio.kernels.draws import Draws, row_keys
-from rareratio.ratio.kernels.odds import FEWEST_DRAWS, constant_of, logistic_loss, supported_ceiling
+from rareratio.base.types import Array, Indices, Mask
+from rareratio.fitting.boosting import boost
+from rareratio.fitting.calibration import Calibration
+from rareratio.fitting.folds import Folds, draw_folds
+from rareratio.fitting.thinning import RowKeys
+from rareratio.numerics.functions import Function, LevelAverage, Sum, chain
+from rareratio.numerics.scaling import Scaling
+from rareratio.ratio.base import TITLE, BaseRatio
+from rareratio.ratio.kernels.draws import FEWEST_DRAWS, Draws
+from rareratio.tables.intake import Data
+from rareratio.tables.schema import level_groups
+from rareratio.terms.standard import StandardColumns
+from rareratio.terms.warps import Warp
 
 #: The held-out log likelihood that the classifier must gain, or the ratio stays 1.
 _CHANCE_GAIN = 4.0
@@ -25,18 +33,29 @@ _LARGEST_LOG_RATIO = 8.0
 _MOST_REPEATS = 200_000
 #: The default trees are too small to learn from more rows of a sample than this.
 _MOST_TREE_ROWS = 200_000
-_LEAVES = 8
-_TREES = {
-    "objective": "binary",
-    "num_leaves": _LEAVES,
-    "min_data_in_leaf": 5,
-    "lambda_l2": 5.0,
-    "max_bin": 63,
-    "use_missing": False,
-    "force_col_wise": True,
-    "num_threads": 1,
-    "verbose": -1,
-}
+
+
+@dataclass(frozen=True, eq=False)
+class CrossFit:
+    """The mean of some `parts`, less those that were trained on the row at hand.
+
+    Rows are known again by their sorted `keys`, and `in_fold` says which parts did not see each.
+    """
+
+    prepare: Function
+    parts: tuple[Function, ...]
+    key_of: RowKeys
+    keys: Array
+    in_fold: Mask
+
+    def __call__(self, x: Array) -> Array:
+        keys = self.key_of(x)
+        place = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
+        used = self.in_fold[place] | (self.keys[place] != keys)[:, None]
+        x, total = self.prepare(x), np.zeros(len(x))
+        for fold in np.flatnonzero(used.any(axis=0)):
+            total[used[:, fold]] += self.parts[fold](x[used[:, fold]])
+        return total / used.sum(axis=1)
 
 
 class ClassifierRatio(BaseRatio):
@@ -44,8 +63,8 @@ class ClassifierRatio(BaseRatio):
 
     A copy of the classifier is trained without each fold. A training row, whenever it is asked
     for, gets the copy that never saw it, so even a forest that memorises its rows gives honest
-    weights. Other rows get the mean log odds of all copies. These held-out odds also set a power
-    for the ratio, which is 0 if the classifier does no better than chance, and a ceiling.
+    weights. Other rows get the mean log odds of all copies. The held-out odds also calibrate the
+    ratio, which is 1 if the classifier does no better than chance.
 
     Parameters
     ----------
@@ -56,19 +75,15 @@ class ClassifierRatio(BaseRatio):
         The number of folds.
     random_state
         The seed of the folds, and of the classifier unless it has its own.
-    normalize
-        Scale the ratio to a weighted mean of 1 over the source.
-    categorical
-        Columns of integer codes to treat as categories.
-    target_label
-        The label of the target, if `y` is text.
+    normalize, categorical, target_label
+        As for `DensityRatio`.
 
     Attributes
     ----------
     estimators_
         The fitted copies.
     power_
-        The factor on their log odds.
+        The factor on their log odds, on average, or 0 if they do no better than chance.
 
     Examples
     --------
@@ -79,6 +94,8 @@ class ClassifierRatio(BaseRatio):
     >>> ratio.predict([[0.5]]).round(1)
     array([1.])
     """
+
+    holds_rows_ = True
 
     def __init__(
         self,
@@ -97,71 +114,80 @@ class ClassifierRatio(BaseRatio):
         self.categorical = categorical
         self.target_label = target_label
 
-    def _fit(self, samples: Samples) -> None:
-        rng = np.random.RandomState(check_seed(self.random_state))
-        template, cv = _seeded(self.estimator, rng), check_count("cv", self.cv, 2)
-        weights = samples.target_weight, samples.source_weight
-        draws = _one_row_a_draw(Draws.merge(samples.target, samples.source, *weights))
+    def _fit(self, data: Data) -> Summary:
+        seed = check_seed(self.random_state)
+        template, cv = _seeded(self.estimator, seed), check_count("cv", self.cv, 2)
+        draws = _one_row_a_draw(Draws.of(data.rows))
         if template is None:
             draws = draws.thinned(_MOST_TREE_ROWS)
         self.estimators_: list[Any] = []
-        self.power_ = 0.0
-        if not samples.terms or draws.sizes.min() < FEWEST_DRAWS:
-            return
-        self.scaling_, self.range_ = samples.scaling, column_range(draws.x)
-        sizes = draws.n_target, len(draws.x) - draws.n_target
-        folds = np.concatenate([rng.permutation(size) % min(cv, *sizes) for size in sizes])
-        held_out = self._cross_fit(template, draws.at(self._standardised(draws.x)), folds)
-        self.keys_, place = np.unique(row_keys(draws.x, *self.range_), return_inverse=True)
-        self.in_fold_ = np.zeros((len(self.keys_), len(self.offsets_)), dtype=bool)
-        self.in_fold_[place, folds] = True
-        self.power_ = _best_power(draws, held_out)
-        self.ceiling_ = supported_ceiling(draws, self.power_ * held_out)
-        self.constant_ = constant_of(draws, np.minimum(self.power_ * held_out, self.ceiling_))
+        self.power_, function = 0.0, Sum()
+        if data.terms and draws.sizes.min() >= FEWEST_DRAWS:
+            folds = draw_folds(draws.in_target, min(cv, *draws.block.totals.count), seed)
+            prepare = standardised(data.encoder.scaling)
+            parts = self._cross_fit(template, draws.at(prepare(draws.x)), folds)
+            self.power_, function = (
+                _calibrated(prepare, parts, draws, folds) if parts else (0.0, function)
+            )
+        self._keep(LevelAverage(function, level_groups(data.terms)), data)
+        return Summary(TITLE.format(type(self).__name__), {})
 
-    def _cross_fit(self, template: Any, draws: Draws, folds: Indices) -> Array:
-        """Train the copies, and return each row's log ratio from the copy that did not see it."""
-        training = [np.flatnonzero(folds != fold) for fold in range(folds.max() + 1)]
+    def _cross_fit(self, template: Any, draws: Draws, folds: Folds) -> list[Function]:
+        """Train the copies, and return the log ratio of each."""
         if template is None:
-            self.estimators_ = thread_map(lambda rows: _train_trees(draws, rows), training)
-        else:
-            # A user's classifier may run threads of its own, or may not be safe on ours.
-            self.estimators_ = [_train(clone(template), draws, rows) for rows in training]
-        totals = [np.bincount(draws.in_target[rows], draws.weight[rows]) for rows in training]
-        self.offsets_ = np.log(totals) @ np.array([-1.0, 1.0])
-        held_out = np.empty(len(folds))
-        for fold in range(len(training)):
-            held_out[folds == fold] = self._copy_log_ratio(fold, draws.x[folds == fold])
-        return held_out
-
-    def _standardised(self, x: Array) -> Array:
-        # Rounding hides the last digits, in which other units would differ, from splits and ties.
-        scaled = ((x - self.scaling_.centre) / self.scaling_.scale).clip(-1e30, 1e30)
-        return scaled.astype(np.float32).astype(float)
-
-    def _copy_log_ratio(self, fold: int, x: Array) -> Array:
-        copy = self.estimators_[fold]
-        if isinstance(copy, Forest):
-            log_odds = copy(x)
-        elif hasattr(copy, "predict_proba"):
-            log_odds = logit(copy.predict_proba(x)[:, 1].astype(float))
-        else:
-            log_odds = copy.decision_function(x)
-        return np.clip(log_odds - self.offsets_[fold], -_LARGEST_LOG_RATIO, _LARGEST_LOG_RATIO)
-
-    def _log_ratio(self, x: Matrix) -> Array:
-        if not self.power_:
-            return np.zeros(len(x))
-        keys = row_keys(x, *self.range_)
-        place = np.searchsorted(self.keys_, keys).clip(max=len(self.keys_) - 1)
-        used = self.in_fold_[place] | (self.keys_[place] != keys)[:, None]
-        x, total = self._standardised(x), np.zeros(len(x))
-        for fold in np.flatnonzero(used.any(axis=0)):
-            total[used[:, fold]] += self._copy_log_ratio(int(fold), x[used[:, fold]])
-        return np.minimum(self.power_ * total / used.sum(axis=1), self.ceiling_) + self.constant_
+            found = boost(
+                draws.x,
+                draws.in_target,
+                draws.weight,
+                folds,
+                start=draws.log_odds,
+                max_bin=63,
+                learning_rate=0.1,
+            )
+            self.estimators_ = [] if found is None else found.forests
+            return [bounded(forest, 0.0) for forest in self.estimators_]
+        # A user's classifier may run threads of its own, or may not be safe on ours.
+        self.estimators_ = [_train(clone(template), draws, train) for train, _ in folds]
+        prior_odds = [draws.block.take(train).totals.log_odds for train, _ in folds]
+        return list(map(bounded, (partial(_log_odds, c) for c in self.estimators_), prior_odds))
 
 
-def _seeded(estimator: Any, rng: np.random.RandomState) -> Any:
+def standardised(scaling: Scaling) -> Function:
+    """Rounding hides the last digits, in which other units would differ, from splits and ties."""
+    width, largest = len(scaling.scale), np.full(len(scaling.scale), 1e30)
+    scaled = StandardColumns.of([Warp()] * width, centre=scaling.centre, scale=scaling.scale)
+    return chain(scaled, StandardColumns.of([Warp("float32")] * width, low=-largest, high=largest))
+
+
+def bounded(log_odds: Function, prior: float) -> Function:
+    """The log ratio that goes with log odds which were learnt under these `prior` ones."""
+    return Sum((log_odds,), (1.0,), -prior, prior - _LARGEST_LOG_RATIO, prior + _LARGEST_LOG_RATIO)
+
+
+def _log_odds(classifier: Any, x: Array) -> Array:
+    if hasattr(classifier, "predict_proba"):
+        return logit(classifier.predict_proba(x)[:, 1].astype(float))
+    return classifier.decision_function(x)
+
+
+def _calibrated(
+    prepare: Function, parts: list[Function], draws: Draws, folds: Folds
+) -> tuple[float, Any]:
+    """The mean slope of the calibration, and the log ratio: 0 unless the parts beat chance."""
+    key_of, x, held_out = RowKeys.over(draws.x), prepare(draws.x), np.empty(len(draws.x))
+    keys, place = np.unique(key_of(draws.x), return_inverse=True)
+    in_fold = np.zeros((len(keys), len(folds)), bool)
+    for k, (_, test) in enumerate(folds):
+        in_fold[place[test], k], held_out[test] = True, parts[k](x[test])
+    curve = Calibration.fit(held_out, draws.block)
+    if draws.gains(np.exp(curve(held_out))) < _CHANCE_GAIN:
+        return 0.0, Sum()
+    spread = np.cov(held_out, curve(held_out), aweights=draws.weight)
+    cross_fit = CrossFit(prepare, tuple(parts), key_of, keys, in_fold)
+    return float(spread[0, 1] / spread[0, 0]), chain(cross_fit, curve)
+
+
+def _seeded(estimator: Any, seed: int) -> Any:
     """A copy of the user's classifier that gives the same result twice."""
     if estimator is None:
         return None
@@ -175,7 +201,7 @@ def _seeded(estimator: Any, rng: np.random.RandomState) -> Any:
         for name, value in estimator.get_params().items()
         if name.endswith("random_state") and value is None
     ]
-    return clone(estimator).set_params(**dict.fromkeys(unseeded, rng.randint(2**31 - 1)))
+    return clone(estimator).set_params(**dict.fromkeys(unseeded, seed % 2**31))
 
 
 def _train(copy: Any, draws: Draws, rows: Indices) -> Any:
@@ -189,14 +215,6 @@ def _train(copy: Any, draws: Draws, rows: Indices) -> Any:
     return copy
 
 
-def _train_trees(draws: Draws, rows: Indices) -> Forest:
-    import lightgbm
-
-    table = lightgbm.Dataset(draws.x[rows], draws.in_target[rows], weight=draws.weight[rows])
-    booster = lightgbm.train(_TREES, table, num_boost_round=int(np.clip(len(rows) ** 0.5, 10, 100)))
-    return Forest.from_lightgbm(booster.model_to_string(), _LEAVES)
-
-
 def _one_row_a_draw(draws: Draws) -> Draws:
     """Rows whose weight is a count are repeated, so that their draws fall into different folds."""
     wanted = draws.weight / draws.own
@@ -204,10 +222,3 @@ def _one_row_a_draw(draws: Draws) -> Draws:
     weight = np.repeat(draws.weight / counts, counts)
     n_target = int(counts[: draws.n_target].sum())
     return Draws(np.repeat(draws.x, counts, axis=0), weight, weight, n_target)
-
-
-def _best_power(draws: Draws, log_ratio: Array) -> float:
-    rows, few = draws.pick(50_000)
-    best = minimize_scalar(lambda power: logistic_loss(few, power * log_ratio[rows]), bounds=(0, 3))
-    gain = logistic_loss(few, np.zeros(len(rows))) - best.fun
-    return float(best.x) if gain > _CHANCE_GAIN else 0.0

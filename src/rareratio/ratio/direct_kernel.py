@@ -6,24 +6,28 @@ import numpy as np
 from sklearn.base import clone
 
 from rareratio.base.checks import check_choice, check_column, is_auto, listing
-from rareratio.base.errors import InputError, warn
+from rareratio.base.errors import InputError
+from rareratio.base.findings import Finding
 from rareratio.base.types import Array, Indices
-from rareratio.numerics.kernel_density import KernelDensity, thin
-from rareratio.ratio.base import Samples
+from rareratio.numerics.functions import Function, chain
+from rareratio.numerics.kernel_density import KernelSum
+from rareratio.numerics.rows import thin
 from rareratio.ratio.kernels.base import (
     BaseKernelRatio,
-    Steps,
+    KernelFit,
     check_max_rows,
     check_root,
     check_widths,
+    fit_of,
     scott_widths,
     spread,
 )
-from rareratio.ratio.kernels.cube import KERNEL_SD, CubeRatio, ProductDensity
+from rareratio.ratio.kernels.cube import KERNEL_SD, ProductDensity, over_normal
 from rareratio.ratio.kernels.draws import Draws
-from rareratio.ratio.kernels.margins import Margins
-from rareratio.ratio.kernels.rosenblatt import KernelCDF, LinearCDF, Rosenblatt
+from rareratio.ratio.kernels.margins import normal_scores
+from rareratio.ratio.kernels.rosenblatt import KernelCDF, Rosenblatt, linear_cdf
 from rareratio.ratio.kernels.smoothed import fit_divided
+from rareratio.tables.intake import Data
 
 _BOUNDARIES = ("auto", "divide", "none", "reflect", "probit", "beta")
 _CDFS = ("auto", "nadaraya-watson", "adjusted", "gaussian", "residual")
@@ -61,12 +65,8 @@ class DirectKernelRatio(BaseKernelRatio):
     max_rows
         Unless the boundary is "divide", sums are exact for samples up to this size, and binned or
         sampled beyond it. None keeps them exact, in quadratic time.
-    normalize
-        Scale the ratio to a weighted mean of 1 over the source.
-    categorical
-        Columns of integer codes to treat as categories.
-    target_label
-        The label of the target, if `y` is text.
+    normalize, categorical, target_label
+        As for `DensityRatio`.
 
     References
     ----------
@@ -111,28 +111,31 @@ class DirectKernelRatio(BaseKernelRatio):
         """Okuno's estimator: ``boundary="none", normalize=False``, and any other parameters."""
         return cls(**{"boundary": "none", "normalize": False, **parameters})
 
-    def _fit_steps(self, draws: Draws, samples: Samples) -> Steps:
-        boundary, order = self._boundary(), self._order(samples)
-        margins = Margins.fit(draws)
+    def _fit_draws(self, draws: Draws, data: Data) -> KernelFit | None:
+        boundary, order = self._boundary(), self._order(data)
+        scores, tied = normal_scores(draws)
         if boundary != "divide":
-            if tied := [samples.terms[j].name for j in np.flatnonzero(margins.tied)]:
-                message = (
-                    f"boundary={boundary!r} needs continuous columns, but one value is very common "
-                    f"in {listing(tied)}, so the ratio is biased. Use boundary='divide'."
-                )
-                self.warnings_ += (warn(message),)
-            probit, target = boundary == "probit", draws.sides[0]
-            transform = self._transform(draws, samples, order, probit)
-            density = self._density(transform(draws.x[target]), draws.weight[target], boundary)
-            half_a_row = density.log_peak + float(np.log(0.5 / draws.sizes.min()))
-            return transform, CubeRatio(density, half_a_row if probit else None)
-        steps: Steps = ()
-        continuous = order[~margins.tied[order]]
+            names = [data.terms[j].name for j in np.flatnonzero(tied)]
+            text = (
+                f"boundary={boundary!r} needs continuous columns, but one value is very common "
+                f"in {listing(names)}, so the ratio is biased. Use boundary='divide'."
+            )
+            warnings = (Finding("tied columns", text),) if names else ()
+            return KernelFit(self._on_cube(draws, data, order, boundary), warnings=warnings)
+        transform: Function = chain()
+        continuous = order[~tied[order]]
         if self.conditional_cdf != "auto" and len(continuous):
-            steps = (self._transform(draws, samples, continuous, probit=True),)
-            draws = draws.at(steps[0](draws.x))
-            margins = Margins.fit(draws)
-        return *steps, margins, fit_divided(draws.at(margins(draws.x)), np.sort(continuous))
+            transform = self._transform(draws, data, continuous, probit=True)
+            scores, _ = normal_scores(draws := draws.at(transform(draws.x)))
+        fitted = fit_divided(draws.at(scores(draws.x)), np.sort(continuous))
+        return fit_of(chain(transform, scores), *fitted)
+
+    def _on_cube(self, draws: Draws, data: Data, order: Indices, boundary: str) -> Function:
+        probit, target = boundary == "probit", draws.sides[0]
+        transform = self._transform(draws, data, order, probit)
+        density = self._density(transform(draws.x[target]), draws.weight[target], boundary)
+        half_a_row = density.log_peak + float(np.log(0.5 / draws.sizes.min()))
+        return chain(transform, over_normal(density, len(order), half_a_row) if probit else density)
 
     def _boundary(self) -> str:
         boundary = check_choice("boundary", self.boundary, _BOUNDARIES)
@@ -147,7 +150,7 @@ class DirectKernelRatio(BaseKernelRatio):
             raise InputError(f"boundary='beta' has its own kernel; leave out {self.kernel!r}.")
         return ("divide" if self_tuning else "reflect") if boundary == "auto" else boundary
 
-    def _order(self, samples: Samples) -> Indices:
+    def _order(self, data: Data) -> Indices:
         names, places = self.encoder_.names, dict[str, int]()
         for entry in () if self.order is None else np.ravel(np.array(self.order, object)):
             is_position = isinstance(entry, int | np.integer) and 0 <= entry < len(names)
@@ -155,46 +158,41 @@ class DirectKernelRatio(BaseKernelRatio):
             if name in places:
                 raise InputError(f"order names the column {name!r} twice.")
             places[name] = len(places)
-        return np.argsort([places.get(t.column, len(places)) for t in samples.terms], kind="stable")
+        return np.argsort([places.get(t.column, len(places)) for t in data.terms], kind="stable")
 
-    def _transform(
-        self, draws: Draws, samples: Samples, columns: Indices, probit: bool
-    ) -> Rosenblatt:
+    def _transform(self, draws: Draws, data: Data, columns: Indices, probit: bool) -> Rosenblatt:
         source, weight = draws.x[draws.sides[1]], draws.weight[draws.sides[1]]
         tail = 0.5 / max(2.0, weight.sum()) if probit else None
         choice = self.conditional_cdf
         if hasattr(choice, "fit") and hasattr(choice, "transform"):
-            own = clone(choice, safe=False)
-            own.fit(samples.source[:, columns], sample_weight=samples.source_weight)
-            return Rosenblatt(columns, own, tail)
+            own, rows = clone(choice, safe=False), data.rows.collect()
+            given = rows.take(~rows.event)
+            own.fit(np.asarray(given.x[:, columns], float), sample_weight=given.weights)
+            return Rosenblatt(columns, own.transform, tail)
         pooled = spread(draws.x, draws.weight)
         if check_choice("conditional_cdf", choice, _CDFS) in ("gaussian", "residual"):
-            linear = LinearCDF.fit(
-                source[:, columns], weight, pooled[columns], choice == "gaussian"
-            )
+            linear = linear_cdf(source[:, columns], weight, pooled[columns], choice == "gaussian")
             return Rosenblatt(columns, linear, tail)
         if is_auto("cdf_bandwidth", self.cdf_bandwidth):
             # The last column is never conditioned on, so it does not count as a dimension.
-            given, widths = columns[:-1], pooled
-            widths[given] = scott_widths(source[:, given], weight, pooled[given])
+            earlier, widths = columns[:-1], pooled
+            widths[earlier] = scott_widths(source[:, earlier], weight, pooled[earlier])
         else:
             widths = check_widths("cdf_bandwidth", self.cdf_bandwidth, len(pooled))
-        rows, weight = thin(weight, check_max_rows(self.max_rows) or len(weight))
+        kept, weight = thin(weight, check_max_rows(self.max_rows) or len(weight))
         cdf = KernelCDF(
-            source[np.ix_(rows, columns)], weight, widths[columns], choice == "adjusted"
+            source[np.ix_(kept, columns)], weight, widths[columns], choice == "adjusted"
         )
         return Rosenblatt(columns, cdf, tail)
 
-    def _density(
-        self, points: Array, weight: Array, boundary: str
-    ) -> KernelDensity | ProductDensity:
+    def _density(self, points: Array, weight: Array, boundary: str) -> KernelSum | ProductDensity:
         max_rows, bandwidth = check_max_rows(self.max_rows), self.bandwidth
         if is_auto("bandwidth", bandwidth):
             widths = scott_widths(points, weight, 12**-0.5)
             bandwidth = 4 * widths**2 if boundary == "beta" else widths / KERNEL_SD[self.kernel]
         if self.kernel == "gaussian" and boundary in ("none", "probit"):
             root = check_root("bandwidth", bandwidth, points.shape[1])
-            return KernelDensity.fit(points, weight, root, max_rows)
+            return KernelSum.density(points, weight, root, max_rows)
         widths = check_widths("bandwidth", bandwidth, points.shape[1])
         rows, shares = thin(weight / weight.sum(), max_rows or len(weight))
         return ProductDensity(points[rows], shares, widths, self.kernel, boundary)

@@ -1,6 +1,6 @@
 """The ratio of two kernel density estimates."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -8,34 +8,20 @@ import numpy as np
 from rareratio.base.checks import check_choice, check_number, is_auto
 from rareratio.base.errors import InputError
 from rareratio.base.threads import thread_map
-from rareratio.base.types import Array
-from rareratio.numerics.kernel_density import KernelDensity
-from rareratio.ratio.base import Samples
+from rareratio.numerics.functions import Sum
+from rareratio.numerics.kernel_density import KernelSum
 from rareratio.ratio.kernels.base import (
     BaseKernelRatio,
-    Steps,
+    KernelFit,
     check_max_rows,
     check_root,
+    fit_of,
     scott_widths,
 )
 from rareratio.ratio.kernels.draws import Draws
-from rareratio.ratio.kernels.margins import Margins
+from rareratio.ratio.kernels.margins import normal_scores
 from rareratio.ratio.kernels.smoothed import fit_quotient
-
-
-@dataclass(frozen=True, eq=False)
-class DensityQuotient:
-    """The log of ``(target + floor) / (source + floor)``."""
-
-    target: KernelDensity
-    source: KernelDensity
-    log_floor: float | None
-
-    def __call__(self, x: Array) -> Array:
-        above, below = self.target.log_density(x), self.source.log_density(x)
-        if self.log_floor is None:
-            return above - below
-        return np.logaddexp(above, self.log_floor) - np.logaddexp(below, self.log_floor)
+from rareratio.tables.intake import Data
 
 
 class IndirectKernelRatio(BaseKernelRatio):
@@ -56,12 +42,8 @@ class IndirectKernelRatio(BaseKernelRatio):
     max_rows
         With a bandwidth that is not tuned, sums are exact for samples up to this size, and binned
         or sampled beyond it. None keeps them exact, in quadratic time.
-    normalize
-        Scale the ratio to a weighted mean of 1 over the source.
-    categorical
-        Columns of integer codes to treat as categories.
-    target_label
-        The label of the target, if `y` is text.
+    normalize, categorical, target_label
+        As for `DensityRatio`.
 
     Examples
     --------
@@ -94,22 +76,26 @@ class IndirectKernelRatio(BaseKernelRatio):
         """The plain quotient: ``bandwidth="scott", pseudo_count=0, normalize=False``."""
         return cls(**{"bandwidth": "scott", "pseudo_count": 0, "normalize": False, **parameters})
 
-    def _fit_steps(self, draws: Draws, samples: Samples) -> Steps:
+    def _fit_draws(self, draws: Draws, data: Data) -> KernelFit | None:
         named = isinstance(self.bandwidth, str)
         tuned_count = is_auto("pseudo_count", self.pseudo_count)
         if named and check_choice("bandwidth", self.bandwidth, ("auto", "scott")) == "auto":
             if not tuned_count:
                 raise InputError("A pseudo_count needs a bandwidth too: a number, or 'scott'.")
-            margins = Margins.fit(draws)
-            return margins, fit_quotient(draws.at(margins(draws.x)))
+            scores, _ = normal_scores(draws)
+            return fit_of(scores, *fit_quotient(draws.at(scores(draws.x))))
         count = 0.5 if tuned_count else check_number("pseudo_count", self.pseudo_count, 0)
 
-        def density(side: slice) -> KernelDensity:
+        def density(side: slice) -> KernelSum:
             x, weight = draws.x[side], draws.weight[side]
-            bandwidth = scott_widths(x, weight, samples.scaling.scale) if named else self.bandwidth
+            bandwidth = (
+                scott_widths(x, weight, data.encoder.scaling.scale) if named else self.bandwidth
+            )
             root = check_root("bandwidth", bandwidth, x.shape[1])
-            return KernelDensity.fit(x, weight, root, check_max_rows(self.max_rows))
+            return KernelSum.density(x, weight, root, check_max_rows(self.max_rows))
 
         target, source = thread_map(density, draws.sides)
-        floor = float(np.log(count / draws.sizes.min()) + source.log_peak) if count else None
-        return (DensityQuotient(target, source, floor),)
+        # The same density joins both: that of so many rows of the smaller sample, at their peak.
+        level = count / draws.sizes.min()
+        above = replace(target, level=level * float(np.exp(source.log_peak - target.log_peak)))
+        return KernelFit(Sum((above, replace(source, level=level)), (1.0, -1.0)))

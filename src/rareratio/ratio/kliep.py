@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from rareratio.ratio.base import Samples
-from rareratio.ratio.kernels.base import BaseBasisRatio, Steps
-from rareratio.ratio.kernels.basis import BasisRatio, KernelBasis
+from rareratio.ratio.kernels.base import BaseBasisRatio, KernelFit, fit_of
+from rareratio.ratio.kernels.basis import KernelBasis
 from rareratio.ratio.kernels.draws import Draws
-from rareratio.ratio.kernels.mixture import fit_mixture, floored, mixture_gain, with_constant
+from rareratio.ratio.kernels.kliep_solver import fit_mixture, floored, mixture_gain, with_constant
+from rareratio.tables.intake import Data
 
 #: The target's rows are held as a matrix of kernels, of at most this many cells.
 _MOST_CELLS = 20_000_000
@@ -29,12 +29,8 @@ class KLIEP(BaseBasisRatio):
         on rows that are left out. If none beats chance, the ratio is 1.
     centres
         How many rows to put kernels on, or the centres themselves.
-    normalize
-        Scale the ratio to a weighted mean of 1 over the source.
-    categorical
-        Columns of integer codes to treat as categories.
-    target_label
-        The label of the target, if `y` is text.
+    normalize, categorical, target_label
+        As for `DensityRatio`.
 
     References
     ----------
@@ -63,10 +59,10 @@ class KLIEP(BaseBasisRatio):
         self.categorical = categorical
         self.target_label = target_label
 
-    def _fit_steps(self, draws: Draws, samples: Samples) -> Steps:
-        steps, draws, basis = self._choose_basis(draws, _gain, pooled=False)
+    def _fit_draws(self, draws: Draws, data: Data) -> KernelFit | None:
+        scores, draws, basis = self._choose_basis(draws, _gain, pooled=False)
         if basis is None:
-            return ()
+            return None
         means = floored(np.append(basis.means(draws, draws.sides[1]), 1.0), draws.sizes[1])
         draws = draws.thinned(_MOST_CELLS // len(means))
         target = draws.sides[0]
@@ -74,9 +70,10 @@ class KLIEP(BaseBasisRatio):
         coef = fit_mixture(features, draws.shares[target], means, tolerance=1e-10)
         used = np.flatnonzero(coef[:-1] * means[:-1] > 1e-12)
         if not len(used):
-            return ()
+            return None
         kept = KernelBasis(basis.columns, basis.centres[used], basis.bandwidth)
-        return *steps, BasisRatio(kept, coef[used], float(coef[-1]))
+        function = kept.log_ratio(len(data.terms), coef[used], float(coef[-1]))
+        return fit_of(scores, [kept.factor(function)], function)
 
 
 def _gain(basis: KernelBasis, draws: Draws) -> float:

@@ -1,22 +1,25 @@
 """A density ratio from logistic regression of target rows against source rows."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from rareratio.base.checks import check_choice, check_number, check_seed, is_auto
 from rareratio.base.display import Summary, Table
-from rareratio.base.errors import warn
-from rareratio.base.types import Array, Matrix
-from rareratio.features.bases import BASES, Basis
-from rareratio.features.encoder import Term
-from rareratio.features.moments import Moments
-from rareratio.fitting.evidence import RidgeFit, fit_evidence
+from rareratio.base.findings import Finding
+from rareratio.base.types import Array, Mask
+from rareratio.fitting.evidence import RidgeFit, add_kernel, fit_evidence
+from rareratio.fitting.thinning import observations, tuning_sample
+from rareratio.numerics.functions import LinearScore
 from rareratio.numerics.losses import TwoSampleLogistic
 from rareratio.numerics.rows import Block, MemoryRows, Rows
-from rareratio.ratio.base import BaseRatio, Samples
-from rareratio.ratio.smooth import add_kernel, log_prior_odds, observations, tuning_sample
+from rareratio.ratio.base import TITLE, BaseRatio
+from rareratio.tables.intake import Data
+from rareratio.tables.moments import Moments
+from rareratio.tables.schema import Term
+from rareratio.terms.basis import BASES, Basis
 
 
 class LogisticRatio(BaseRatio):
@@ -41,12 +44,8 @@ class LogisticRatio(BaseRatio):
     source_mass
         ``W``. By default it is the source's size over the target's, so every row counts once.
         1 gives the balanced loss, and a large value the Poisson-process fit.
-    normalize
-        Scale the ratio to a mean of 1 over the source.
-    categorical
-        Columns of integer codes to treat as categories.
-    target_label
-        The value of ``y`` that marks the target, if it is not the larger number.
+    normalize, categorical, target_label
+        As for `DensityRatio`.
     random_state
         Seeds the kernel's points, and the rows that tune a long table.
 
@@ -65,6 +64,7 @@ class LogisticRatio(BaseRatio):
     array([1., 0.])
     """
 
+    function_: LinearScore
     _fits_on_dask = True
 
     def __init__(
@@ -86,19 +86,24 @@ class LogisticRatio(BaseRatio):
         self.target_label = target_label
         self.random_state = random_state
 
-    def _fit(self, samples: Samples) -> None:
+    def _fit(self, data: Data) -> Summary:
         check_choice("basis", self.basis, BASES)
         seed = check_seed(self.random_state)
         if self.source_mass is not None:
             check_number("source_mass", self.source_mass, 0, strict=True)
         tuned = is_auto("alpha", self.alpha)
-        rows = observations(samples.rows, small_counts=True) if tuned else samples.rows
-        sample = tuning_sample(rows, len(samples.terms), seed)
-        self.model_ = (self._tuned if tuned else self._fixed)(rows, sample, samples.terms, seed)
-        self.effects_ = self.model_.basis.effects(sample, self.model_.coef[1:])
+        rows = observations(data.rows, small_counts=True) if tuned else data.rows
+        sample = tuning_sample(rows, len(data.terms), seed)
+        fit = (self._tuned if tuned else self._fixed)(rows, sample, data.terms, seed)
+        self._keep(fit.score, data)
+        summary = self._details(fit.basis.effects(sample, fit.coef[1:]))
+        return replace(
+            summary,
+            warnings=_separation(fit.score(sample.x), sample.event) if self.alpha == 0 else (),
+        )
 
     def _loss(self, rows: Rows | Block) -> TwoSampleLogistic:
-        odds = log_prior_odds(rows)
+        odds = rows.totals.log_odds
         if self.source_mass is None:
             return TwoSampleLogistic(odds)
         return TwoSampleLogistic(-np.log(self.source_mass), self.source_mass * np.exp(odds))
@@ -117,48 +122,46 @@ class LogisticRatio(BaseRatio):
             basis = basis.with_bumps(sample, seed=seed)
         variances = Moments.of(MemoryRows(sample).map(basis.expand)).sd ** 2
         ridge = strength * np.array([variances[span].sum() for span in basis.spans])
-        fit = RidgeFit(basis, np.zeros(1 + basis.n_terms), ridge).refit(rows, self._loss(rows))
-        scores = fit.score(sample.x)
-        if not strength and scores[sample.event].min() > scores[~sample.event].max():
-            message = "The basis separates the samples, so alpha=0 has no optimum; use 'auto'."
-            self.warnings_ += (warn(message),)
-        return fit
-
-    def _log_ratio(self, x: Matrix) -> Array:
-        return self.model_.score(x)
+        return RidgeFit(basis, np.zeros(1 + basis.n_terms), ridge).refit(rows, self._loss(rows))
 
     @property
     def term_names_(self) -> list[str]:
-        pairs = zip(self.model_.basis.standard.warps, self.encoder_.terms, strict=True)
+        pairs = zip(self.function_.terms.standard.warps, self.encoder_.terms, strict=True)
         return [warp.name(term.name) for warp, term in pairs]
 
     @property
     def coef_(self) -> Array:
-        basis = self.model_.basis
+        basis = self.function_.terms
         slopes = np.zeros(len(basis.standard.scale))
         for block, span in zip(basis.blocks, basis.spans, strict=True):
             if block.kind == "linear":
-                slopes[block.columns] = self.model_.coef[1 + span.start]
+                slopes[block.columns] = self.function_.slopes[span.start]
         return slopes / basis.standard.scale
 
     @property
     def intercept_(self) -> float:
-        level = self.model_.coef[0] + self.log_scale_
-        return float(level - self.coef_ @ self.model_.basis.standard.centre)
+        level = self.function_.intercept + self.log_scale_
+        return float(level - self.coef_ @ self.function_.terms.standard.centre)
 
-    def _details(self) -> Summary:
-        basis, slopes = self.model_.basis, self.coef_
+    def _details(self, effects: Array) -> Summary:
+        basis, slopes = self.function_.terms, self.coef_
         names = basis.block_names([term.name for term in self.encoder_.terms])
-        order = np.argsort(-self.effects_, kind="stable")
+        order = np.argsort(-effects, kind="stable")
         blocks = [basis.blocks[k] for k in order]
         table = {
             "term": [names[k] for k in order],
-            "effect": self.effects_[order],
+            "effect": effects[order],
             "slope": [slopes[b.columns] if b.kind == "linear" else None for b in blocks],
         }
         return Summary(
-            "Density ratio, target over source: logistic model",
+            TITLE.format("logistic model"),
             {"basis": self.basis, "alpha": self.alpha},
             {"terms": Table("Terms", table)},
             notes=("A term's effect is the standard deviation of its part of the log ratio.",),
         )
+
+
+def _separation(scores: Array, in_target: Mask) -> tuple[Finding, ...]:
+    text = "The basis separates the samples, so alpha=0 has no optimum; use 'auto'."
+    apart = scores[in_target].min() > scores[~in_target].max()
+    return (Finding("separation", text),) if apart else ()

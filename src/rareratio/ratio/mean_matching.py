@@ -1,6 +1,6 @@
 """Kernel mean matching: weights for the source's own rows."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,10 +8,12 @@ from scipy.optimize import brentq, minimize
 
 from rareratio.base.checks import check_number
 from rareratio.base.types import Array, TableLike
-from rareratio.numerics.kernel_density import thin
-from rareratio.ratio.kernels.basis import BasisRatio, KernelBasis
+from rareratio.numerics.functions import Function, clipped
+from rareratio.numerics.kernel_sums import kernel_sum
+from rareratio.numerics.rows import thin
+from rareratio.ratio.kernels.basis import KernelBasis
 from rareratio.ratio.kernels.draws import Draws
-from rareratio.ratio.kernels.mixture import with_constant
+from rareratio.ratio.kernels.kliep_solver import with_constant
 from rareratio.ratio.ulsif import ULSIF
 
 #: The source's rows are held as a matrix of features, of at most this many cells.
@@ -74,28 +76,21 @@ def kernel_mean_matching(
     return matching.predict(source)
 
 
-@dataclass(frozen=True, eq=False)
-class _BoundedRatio(BasisRatio):
-    ceiling: float = np.inf
-
-    def __call__(self, x: Array) -> Array:
-        return np.minimum(super().__call__(x), np.log(self.ceiling))
-
-
 class _Matching(ULSIF):
     """The optimal weights are ``clip(level + features @ coef)``, so the dual problem is small."""
 
     max_weight: float
 
-    def _solve(self, basis: KernelBasis, mixing: Array, draws: Draws, alpha: float) -> BasisRatio:
+    def _solve(self, basis: KernelBasis, mixing: Array, draws: Draws, alpha: float) -> Function:
         target, source = draws.sides
         wanted = np.append(basis.means(draws, target) @ mixing, 1.0)
         x, shares = draws.x[source], draws.shares[source]
         rows, held = thin(shares, _MOST_CELLS // len(basis.centres))
         features = with_constant(basis.matrix(x[rows]) @ mixing)
         coef = mixing @ _solve_dual(features, held, wanted, alpha, self.max_weight)[:-1]
-        level = _level(basis.combine(x, coef), shares, self.max_weight)
-        return _BoundedRatio(basis, coef, level, ceiling=self.max_weight)
+        free = basis.log_ratio(x.shape[1], coef, 0.0)
+        level = _level(kernel_sum(x @ free.unmixing, free.points, coef), shares, self.max_weight)
+        return clipped(replace(free, level=level), high=np.log(self.max_weight))
 
 
 def _solve_dual(features: Array, shares: Array, wanted: Array, alpha: float, most: float) -> Array:

@@ -7,11 +7,12 @@ import numpy as np
 from rareratio.base.checks import check_choice, check_number, is_auto
 from rareratio.base.errors import InputError
 from rareratio.base.types import Array
-from rareratio.ratio.base import Samples
-from rareratio.ratio.kernels.base import BaseBasisRatio, Steps
-from rareratio.ratio.kernels.basis import TUNING_ROWS, BasisRatio, KernelBasis
+from rareratio.numerics.functions import Function
+from rareratio.ratio.kernels.base import BaseBasisRatio, KernelFit, fit_of
+from rareratio.ratio.kernels.basis import TUNING_ROWS, KernelBasis
 from rareratio.ratio.kernels.draws import Draws
 from rareratio.ratio.kernels.least_squares import PENALTIES, LeastSquares
+from rareratio.tables.intake import Data
 
 #: Where the fitted function falls below this, the ratio is this.
 _FLOOR = 1e-3
@@ -40,12 +41,8 @@ class ULSIF(BaseBasisRatio):
         on rows that are left out. If none beats chance, the ratio is 1.
     centres
         How many rows to put kernels on, or the centres themselves.
-    normalize
-        Scale the ratio to a weighted mean of 1 over the source.
-    categorical
-        Columns of integer codes to treat as categories.
-    target_label
-        The label of the target, if `y` is text.
+    normalize, categorical, target_label
+        As for `DensityRatio`.
 
     Attributes
     ----------
@@ -85,29 +82,31 @@ class ULSIF(BaseBasisRatio):
         self.categorical = categorical
         self.target_label = target_label
 
-    def _fit_steps(self, draws: Draws, samples: Samples) -> Steps:
+    def _fit_draws(self, draws: Draws, data: Data) -> KernelFit | None:
         problem, alphas = self._problem(), self._alphas()
 
         def mixing(basis: KernelBasis) -> Array:
-            return np.eye(len(basis.centres)) if self.nonnegative else basis.orthonormaliser()
+            return np.eye(len(basis.centres)) if self.nonnegative else basis.mixing()
 
         def gains(basis: KernelBasis, few: Draws) -> Array:
             return problem.gains(basis.matrix(few.x) @ mixing(basis), few, alphas)
 
-        steps, draws, basis = self._choose_basis(
+        scores, draws, basis = self._choose_basis(
             draws, lambda *pair: gains(*pair).max(), pooled=not self.nonnegative
         )
         self.alpha_: float | None = None
         if basis is None:
-            return ()
+            return None
         best = gains(basis, draws.thinned(TUNING_ROWS)).argmax() if len(alphas) > 1 else 0
         self.alpha_ = float(alphas[best])
-        return *steps, self._solve(basis, mixing(basis), draws, self.alpha_)
+        function = self._solve(basis, mixing(basis), draws, self.alpha_)
+        return fit_of(scores, [basis.factor(function)], function)
 
-    def _solve(self, basis: KernelBasis, mixing: Array, draws: Draws, alpha: float) -> BasisRatio:
+    def _solve(self, basis: KernelBasis, mixing: Array, draws: Draws, alpha: float) -> Function:
         problem = self._problem()
         coef = mixing @ problem.solve(lambda x: basis.matrix(x) @ mixing, draws, alpha)
-        return BasisRatio(basis, coef, problem.level, 1e-300 if self.nonnegative else _FLOOR)
+        floor = 1e-300 if self.nonnegative else _FLOOR
+        return basis.log_ratio(draws.x.shape[1], coef, problem.level, floor)
 
     def _problem(self) -> LeastSquares:
         relative = check_number("relative", self.relative, 0, 1)

@@ -13,31 +13,30 @@ from rareratio.base.checks import check_seed
 from rareratio.base.display import Summary, Table
 from rareratio.base.errors import InputError
 from rareratio.base.types import Array, Matrix, TableLike
-from rareratio.features.encoder import Encoder
-from rareratio.features.intake import Data, load
-from rareratio.features.outcome import event_outcome
 from rareratio.fitting.estimates import Estimates, HasEstimates, normal_quantile
 from rareratio.numerics.objective import scores
 from rareratio.regression import refitting
 from rareratio.regression.record import Record
 from rareratio.regression.summary import summarise
+from rareratio.tables.encoder import Encoder, ReadsTables
+from rareratio.tables.intake import Data, load
+from rareratio.tables.outcome import event_outcome
 
 if TYPE_CHECKING:
-    from rareratio.ratio.point_process import PointProcess
+    from rareratio.presence.point_process import PointProcess
 
 
-class BaseDetectable(HasEstimates, ClassifierMixin, BaseEstimator):
+class BaseDetectable(HasEstimates, ReadsTables, ClassifierMixin, BaseEstimator):
     """A subclass takes `event` and `categorical` among its parameters, and writes `fit`."""
 
     event: Any
     categorical: Any
 
-    def _load(self, X: TableLike, y: Any, **per_row: Any) -> Data:
+    def _load(self, X: TableLike, y: Any, **options: Any) -> Data:
         resolve = partial(event_outcome, event=self.event)
-        return load(X, y, resolve, categorical=self.categorical, allow_sparse=True, **per_row)
+        return load(X, y, resolve, categorical=self.categorical, allow_sparse=True, **options)
 
-    def _store(self, data: Data, record: Record) -> None:
-        data.describe_input(self)
+    def _store(self, record: Record) -> None:
         self.record_ = record
         raw = record.estimates.raw
         self.intercept_, self.coef_ = raw[:, 0].copy(), raw[:, 1:].copy()

@@ -5,10 +5,8 @@ from functools import partial
 
 import numpy as np
 
+from rareratio.base.findings import Finding
 from rareratio.base.types import Array
-from rareratio.features.curves import Curves
-from rareratio.features.groups import component_names
-from rareratio.features.intake import Data
 from rareratio.fitting.components import event_shares
 from rareratio.fitting.estimates import Estimates
 from rareratio.numerics.objective import Objective
@@ -18,6 +16,10 @@ from rareratio.numerics.solver import minimise
 from rareratio.regression.likelihood import Fit, loss_of, warn_about
 from rareratio.regression.record import Record
 from rareratio.regression.structures import Structure, Training, roughly
+from rareratio.regression.summary import described
+from rareratio.tables.intake import Data
+from rareratio.terms.curves import Curves
+from rareratio.terms.groups import component_names
 
 #: A penalty lets a model have more coefficients than events, but not with fewer events than this.
 _FEW_EVENTS = 10
@@ -36,7 +38,7 @@ class Choice:
     strength: float
     coef: Array
 
-    def record(self, data: Data, warnings: tuple[str, ...]) -> Record:
+    def record(self, data: Data, warnings: tuple[Finding, ...]) -> Record:
         """The optimum on all rows, in every plain term and the curved ones that are in use."""
         choice = self._without_idle_terms()
         objective, fit = choice._fit(data, warnings)
@@ -51,32 +53,32 @@ class Choice:
             -fit.solution.value,
         )
         needed = min(int(choice.training.usable.sum()) + 1, _FEW_EVENTS)
-        return Record(
+        record = Record(
             data.encoder,
             data.outcome,
             data.rows.totals,
             loss,
             fit.penalty,
             estimates,
-            curves if curves.bent.any() else None,
-            facts={"chosen by cross-validation": self.structure.name},
-            warnings=tuple(warn_about(fit, data.rows, needed)),
-        ).by_share()
+            curves if curves.changed.any() else None,
+        )
+        facts = {"chosen by cross-validation": self.structure.name}
+        return described(record.by_share(), facts, None, warn_about(fit, data.rows, needed))
 
     def _without_idle_terms(self) -> "Choice":
         """Only the terms that the model will have, with those of one column side by side."""
         training, scaling = self.training, self.training.objective.scaling
-        kept = np.flatnonzero(self.coef[:, 1:].any(axis=0) | ~training.curves.bent)
-        kept = kept[np.argsort(training.curves.sources[kept], kind="stable")]
+        kept = np.flatnonzero(self.coef[:, 1:].any(axis=0) | ~training.curves.changed)
+        kept = kept[np.argsort(training.curves.columns[kept], kind="stable")]
         objective = replace(
             training.objective, scaling=Scaling(scaling.centre[kept], scaling.scale[kept])
         )
         fewer = Training(training.curves.take(kept), objective, training.usable[kept])
         return replace(self, training=fewer, coef=self.coef[:, np.append(0, kept + 1)])
 
-    def _fit(self, data: Data, warnings: tuple[str, ...]) -> tuple[Objective, Fit]:
+    def _fit(self, data: Data, warnings: tuple[Finding, ...]) -> tuple[Objective, Fit]:
         training, rows = self.training, data.rows
-        if training.curves.bent.any():
+        if training.curves.changed.any():
             keep = len(rows) * len(training.usable) <= _MOST_KEPT_CELLS
             rows = rows.map(partial(_curved, training.curves), keep=keep, same_totals=True)
         objective = replace(training.objective, rows=rows)

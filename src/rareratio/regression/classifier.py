@@ -9,23 +9,25 @@ import numpy as np
 from rareratio.base.checks import check_choice, check_count, check_number, check_seed, check_weights
 from rareratio.base.display import Table
 from rareratio.base.errors import InputError
+from rareratio.base.findings import Finding, Text
 from rareratio.base.threads import single_threaded_blas
 from rareratio.base.types import TableLike
-from rareratio.features.encoder import Encoder
-from rareratio.features.groups import Groups, resolve_groups, without_redundant
-from rareratio.features.intake import Data
 from rareratio.fitting.components import best_start, event_shares, prior_unit
 from rareratio.fitting.estimates import Estimates
-from rareratio.fitting.path import PenaltyPath, follow, largest_pull
+from rareratio.fitting.path import PenaltyPath, follow, largest_gradient
 from rareratio.fitting.shape import ShapeEstimate, choose_shape
 from rareratio.fitting.starts import flat_start
+from rareratio.numerics.newton import MOST_NEWTON_COEFFICIENTS
 from rareratio.numerics.objective import Objective
 from rareratio.numerics.penalties import Penalty
-from rareratio.numerics.solver import MOST_NEWTON_COEFFICIENTS
 from rareratio.regression import likelihood, refitting, shaping
 from rareratio.regression.base import BaseDetectable
 from rareratio.regression.likelihood import Fit
 from rareratio.regression.record import Record
+from rareratio.regression.summary import described
+from rareratio.tables.encoder import Encoder
+from rareratio.tables.intake import Data
+from rareratio.terms.groups import Groups, resolve_groups, without_redundant
 from rareratio.theory.model import DetectableModel
 
 
@@ -171,7 +173,7 @@ class DetectableClassifier(BaseDetectable):
         count = len(problem.groups.names)
         if count > 1 and problem.groups.free and record.loss.model.exchangeable(count):
             record = record.by_share()
-        self._store(data, record)
+        self._store(record)
         return self
 
     @property
@@ -217,10 +219,14 @@ class DetectableClassifier(BaseDetectable):
         if self.alpha == 0 and too_wide:
             # The prior of this ridge gives a score a standard deviation of about 3.
             penalty = penalty.with_ridge(max(1.0, width / 10) * prior_unit(objective.rows))
-            notes.append(
+            text = (
                 f"{width:,} columns are too many for an unpenalised fit to {len(objective.rows):,} "
-                "rows, so this fit has a ridge penalty. Set alpha, or use DetectableClassifierCV."
+                "rows, so this fit has a ridge penalty. "
+                + Text(
+                    "Set alpha, or use DetectableClassifierCV.", "Leave out --groups to tune it."
+                )
             )
+            notes.append(Finding("too many columns", text))
         if self.bias_reduction is True and (len(members) > 1 or self.alpha > 0 or too_wide):
             raise InputError("bias_reduction=True needs one group and no penalty.")
         columns = [term.column for term in problem.encoder.terms]
@@ -260,20 +266,21 @@ class DetectableClassifier(BaseDetectable):
             -fit.solution.value,
             covariance,
         )
-        return Record(
+        record = Record(
             problem.encoder,
             data.outcome,
             data.rows.totals,
             loss,
             fit.penalty,
             estimates,
-            errors=errors,
+            robust=likelihood.is_robust(data.rows, self.covariance, counts=counts),
             bias_reduced=fit.firth_information is not None,
             weights_are_counts=counts,
             shape=shape,
-            facts={"alpha": self.alpha, "l1_ratio": self.l1_ratio} if self.alpha else {},
-            warnings=tuple(likelihood.warn_about(fit, data.rows, int(estimates.estimated.sum()))),
         )
+        facts = {"alpha": self.alpha, "l1_ratio": self.l1_ratio} if self.alpha else {}
+        warnings = likelihood.warn_about(fit, data.rows, int(estimates.estimated.sum()))
+        return described(record, facts, errors, warnings)
 
     def profile_intervals(
         self,
@@ -315,7 +322,7 @@ class DetectableClassifier(BaseDetectable):
         intercepts = likelihood.null_intercepts(objective, len(members))
         start = flat_start(members, intercepts)
         if np.ndim(alphas) == 0:
-            top = largest_pull(objective, members, start) / total / max(self.l1_ratio, 1e-3)
+            top = largest_gradient(objective, members, start) / total / max(self.l1_ratio, 1e-3)
             bottom = 1e-3 if len(data.rows) > members.shape[1] else 1e-2
             grid = top * (1 + 1e-9) * np.geomspace(1, bottom, check_count("alphas", alphas))
         else:

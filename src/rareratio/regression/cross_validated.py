@@ -12,14 +12,11 @@ from sklearn.model_selection import check_cv
 from rareratio.base.checks import check_choice, check_count, check_seed
 from rareratio.base.display import Table
 from rareratio.base.errors import InputError
+from rareratio.base.findings import Finding
 from rareratio.base.progress import progress
 from rareratio.base.threads import single_threaded_blas
 from rareratio.base.types import Array, Mask, TableLike
-from rareratio.features.curves import Curves
-from rareratio.features.groups import Groups, without_redundant
-from rareratio.features.intake import Data
-from rareratio.features.outcome import read_labels
-from rareratio.fitting.folds import Folds, drawn_folds, given_folds
+from rareratio.fitting.folds import Folds, given_folds, tuning_folds
 from rareratio.numerics.losses import Bernoulli
 from rareratio.numerics.rows import Block
 from rareratio.regression import structures
@@ -28,6 +25,11 @@ from rareratio.regression.choice import Choice
 from rareratio.regression.likelihood import bernoulli_loss
 from rareratio.regression.search import Search
 from rareratio.regression.structures import Training
+from rareratio.tables.intake import Data
+from rareratio.tables.outcome import read_labels
+from rareratio.terms.curves import Curves
+from rareratio.terms.groups import Groups, without_redundant
+from rareratio.terms.warps import blurred_range
 from rareratio.theory.model import DetectableModel
 
 _SEARCH_RARE_ROWS, _SEARCH_ROWS = 5_000, 40_000
@@ -114,14 +116,13 @@ class DetectableClassifierCV(BaseDetectable):
         """Search and fit. Rows that share a label in `groups` stay together in every split."""
         model, seed = self._model(), check_seed(self.random_state)
         splits = self._own_splits(X, y, groups)
-        # A row carries its group through the sampling, or its position if the splits are given.
-        tags = groups if splits is None else np.arange(len(y))
-        data = self._load(X, y, sample_weight=sample_weight, offset=offset, cluster=tags)
+        tags = {"cluster": groups} if splits is None else {"position": np.arange(len(y))}
+        data = self._load(X, y, sample_weight=sample_weight, offset=offset, pooled=True, **tags)
         every_term = Groups.of_components(1, len(data.encoder.terms))
         usable, encoder = without_redundant(every_term, data, combinations=True)
         data, sample = replace(data, encoder=encoder), _search_sample(data, seed)
         folds = (
-            drawn_folds(sample, self.cv, seed) if splits is None else given_folds(sample, splits)
+            tuning_folds(sample, self.cv, seed) if splits is None else given_folds(sample, splits)
         )
         with single_threaded_blas():
             loss = bernoulli_loss(model, data.rows, self.prevalence)
@@ -129,7 +130,7 @@ class DetectableClassifierCV(BaseDetectable):
             most = min(self.max_groups, len(sample.event_rows) // _EVENTS_PER_COMPONENT)
             choice = self._choose(Search(trainings, folds, max(most, 1), seed))
             record = choice.record(data, _cautions(data, folds))
-        self._store(data, replace(record, ranges=_ranges(sample)))
+        self._store(replace(record, ranges=_ranges(sample)))
         return self
 
     def _choose(self, search: Search) -> Choice:
@@ -168,22 +169,24 @@ class DetectableClassifierCV(BaseDetectable):
     ) -> dict[str, Training]:
         """The sample in each kind of terms."""
         plain = Curves.linear(len(usable))
-        curved = Curves.fit(sample, data.encoder.terms, usable) if self.curves else plain
+        curved = Curves.candidates(sample, data.encoder.terms, usable) if self.curves else plain
         terms = {"plain": plain, "warped": curved.take(np.flatnonzero(~curved.stretches))}
         if curved.stretches.any():
             terms["curved"] = curved
         return {kind: Training.of(curves, sample, loss, usable) for kind, curves in terms.items()}
 
 
-def _cautions(data: Data, folds: Folds) -> tuple[str, ...]:
+def _cautions(data: Data, folds: Folds) -> tuple[Finding, ...]:
     cautions = []
     if not folds:
-        cautions.append("There are too few events to cross-validate, so this is a plain ridge fit.")
+        text = "There are too few events to cross-validate, so this is a plain ridge fit."
+        cautions.append(Finding("few events", text))
     if (width := len(data.encoder.terms)) >= len(data.rows):
-        cautions.append(
+        text = (
             f"There are {width:,} columns for {len(data.rows):,} rows, so this fit rests on its "
             "penalty, and other columns might serve as well as those that it uses."
         )
+        cautions.append(Finding("too many columns", text))
     return tuple(cautions)
 
 
@@ -204,4 +207,5 @@ def _ranges(sample: Block) -> Array | None:
     """Where the central 99% of each term lies."""
     if sparse.issparse(sample.x):
         return None
-    return np.quantile(sample.x[:: len(sample) // 4_000 + 1], [0.005, 0.995], axis=0).T
+    x = sample.x[:: len(sample) // 4_000 + 1]
+    return blurred_range(np.clip(x, *np.quantile(x, [0.005, 0.995], axis=0))).T

@@ -8,6 +8,7 @@ from scipy import special
 
 from rareratio.base.checks import check_number, listing
 from rareratio.base.errors import warn
+from rareratio.base.findings import Finding
 from rareratio.base.types import Array
 from rareratio.fitting import covariance
 from rareratio.fitting.components import best_start, polish, prior_unit
@@ -15,16 +16,18 @@ from rareratio.fitting.firth import reduce_bias
 from rareratio.fitting.separation import separating_terms
 from rareratio.fitting.starts import flat_start
 from rareratio.numerics.losses import Bernoulli
+from rareratio.numerics.newton import Solution, Status
 from rareratio.numerics.objective import Objective
 from rareratio.numerics.penalties import Penalty
 from rareratio.numerics.quadratic import invert
 from rareratio.numerics.rows import Block, Rows
-from rareratio.numerics.solver import Solution, Status, minimise
+from rareratio.numerics.solver import minimise
 from rareratio.theory.model import DetectableModel
 
-UNIDENTIFIED = (
+UNIDENTIFIED = Finding(
+    "unidentified",
     "The data cannot identify the coefficients: different values give the very same risks, as "
-    "when groups hold only binary columns. The risks stand, but not the coefficients or shares."
+    "when groups hold only binary columns. The risks stand, but not the coefficients or shares.",
 )
 
 
@@ -35,7 +38,7 @@ class Fit:
     solution: Solution
     penalty: Penalty
     firth_information: Array | None = None
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Finding, ...] = ()
 
     @property
     def penalised(self) -> bool:
@@ -47,8 +50,7 @@ def bernoulli_loss(model: DetectableModel, rows: Rows, prevalence: float | None)
     if prevalence is None:
         return Bernoulli(model)
     population = special.logit(check_number("prevalence", prevalence, 0, 1, strict=True))
-    others, events = rows.totals.weight
-    return Bernoulli(model, float(np.log(events / others) - population))
+    return Bernoulli(model, float(rows.totals.log_odds - population))
 
 
 def loss_of(objective: Objective) -> Bernoulli:
@@ -58,8 +60,8 @@ def loss_of(objective: Objective) -> Bernoulli:
 
 def null_intercepts(objective: Objective, n_groups: int) -> Array:
     """Intercepts that share the overall risk equally among the groups."""
-    loss, (others, events) = loss_of(objective), objective.rows.totals.weight
-    rate = special.expit(np.log(events / others) - loss.log_sampling_ratio) / n_groups
+    loss = loss_of(objective)
+    rate = special.expit(objective.rows.totals.log_odds - loss.log_sampling_ratio) / n_groups
     intercepts = np.array([link.quantile(rate) for link in loss.model.group_links(n_groups)], float)
     offset = objective.rows.preview(200).offset
     return intercepts if offset is None or not len(offset) else intercepts - offset.mean()
@@ -87,9 +89,11 @@ def fit_one_score(
     message = f"Separation: {named} can tell some rows' outcomes with certainty, so maximum "
     if bias_reduction is False:
         message += "likelihood has no finite answer. These estimates and errors mean nothing."
-        return replace(fit, warnings=(message,))
+        return replace(fit, warnings=(Finding("separation", message),))
     message += "likelihood has no finite answer. The estimates are bias-reduced (Firth)."
-    return replace(fit_one_score(objective, penalty, columns, True), warnings=(message,))
+    return replace(
+        fit_one_score(objective, penalty, columns, True), warnings=(Finding("separation", message),)
+    )
 
 
 def fit_components(
@@ -107,7 +111,7 @@ def fit_components(
         f"Separation: a component grows without bound along {listing(dict.fromkeys(steepest))}, so "
         "maximum likelihood has no finite answer. A weak ridge penalty keeps the estimates finite."
     )
-    return Fit(solution, used, warnings=(message,))
+    return Fit(solution, used, warnings=(Finding("separation", message),))
 
 
 def is_unidentified(objective: Objective, fit: Fit) -> bool:
@@ -117,19 +121,28 @@ def is_unidentified(objective: Objective, fit: Fit) -> bool:
     return bool(np.linalg.eigvalsh(information * unit * unit[:, None])[0] < 1e-7)
 
 
-def warn_about(fit: Fit, rows: Rows, n_coefficients: int) -> list[str]:
+def warn_about(fit: Fit, rows: Rows, n_coefficients: int) -> list[Finding]:
     """Raise the fit's warnings, and those about too few events or a failure to converge."""
-    messages = list(fit.warnings)
+    findings = list(fit.warnings)
     rarer = int(max(rows.totals.count.min(), rows.totals.weight.min()))
     if rarer < max(2, n_coefficients):
         kind = "event" if rows.totals.count.argmin() else "non-event"
-        messages.append(
+        text = (
             f"The data cannot support {n_coefficients} coefficients with {rarer} {kind}"
             f"{'s' * (rarer != 1)}. The estimates are finite, but not reliable."
         )
+        findings.append(Finding("few events", text))
     if fit.solution.status in (Status.STALLED, Status.ITERATION_LIMIT) and not fit.warnings:
-        messages.append(f"The fit did not converge: {fit.solution.status.value}.")
-    return [warn(message) for message in messages]
+        text = f"The fit did not converge: {fit.solution.status.value}."
+        findings.append(Finding("not converged", text))
+    return list(map(warn, findings))
+
+
+def is_robust(rows: Rows, kind: str, *, counts: bool) -> bool:
+    """Whether this kind of covariance is a sandwich for these rows."""
+    some = rows.preview(1)
+    sampled = kind == "auto" and some.weight is not None and not counts
+    return kind == "sandwich" or sampled or some.cluster is not None
 
 
 def coefficient_covariance(
@@ -141,8 +154,7 @@ def coefficient_covariance(
     """
     coef, estimated = fit.solution.coef, fit.penalty.free
     some: Block = objective.rows.preview(1)
-    robust = kind == "sandwich" or (kind == "auto" and some.weight is not None and not counts)
-    robust = robust or some.cluster is not None
+    robust = is_robust(objective.rows, kind, counts=counts)
     if fit.firth_information is not None:
         information, name = fit.firth_information, "expected information"
     elif kind == "expected" or (robust and len(coef) == 1):

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from rareratio.base.findings import Finding
 from rareratio.base.types import Array, TableLike
-from rareratio.features.intake import Data
 from rareratio.numerics.objective import scores
 from rareratio.numerics.rows import Block, MemoryRows
-from rareratio.ratio.point_process import PointProcess
-from rareratio.ratio.presence.intensity import Intensity, rescored
-from rareratio.ratio.presence.survey import Survey
+from rareratio.presence.intensity import Intensity, rescored
+from rareratio.presence.point_process import PointProcess
+from rareratio.presence.survey import Survey
 from rareratio.regression.record import Record
 
 #: From this total variation between the two laws of the events, the summary warns.
@@ -36,27 +36,23 @@ def limiting_process(record: Record, background: TableLike) -> PointProcess:
     # A heavy tail has a pole, where the limit's risk is cut off at 1.
     ceiling = log_n if np.max(limit.q) > 1 else np.inf
     intensity = Intensity(limit, record.curves, replace(estimates, log_likelihood=np.nan), ceiling)
-    distance = _distance(log_risk, intensity.log_ratio(x) - log_n)
+    distance = _distance(log_risk, intensity(x) - log_n)
 
     # Each row stands for events in proportion to its risk, and for background.
     events = Block(x, np.ones(len(x), bool), special.softmax(log_risk))
     rows = MemoryRows(events, Block(x, np.zeros(len(x), bool)))
-    survey = Survey.of(rows, intensity.log_ratio)
-
+    survey = Survey.of(rows, intensity, x)
     process = PointProcess(_groups(record), limit.copula if count > 1 else None, limit.q, alpha=0.0)
-    process.encoder_, process.outcome_ = encoder, record.outcome
-    process.totals_, process.niche_ = record.totals, survey.niche
-    Data(encoder, record.outcome, rows).describe_input(process)
-    process.intensity_ = replace(intensity, log_mean=survey.log_mean)
-    process.log_events_ = _log_population(record) - log_n + survey.log_mean
-    process.exposure_, process.log_scale_, process.distance_ = 1.0, 0.0, distance
-    process.facts_ = {"limit of": repr(model), "one event in": np.exp(log_n), **distance}
-    process.warnings_ = ()
-    if distance["total variation"] > _FAR:
-        process.warnings_ = (
-            "The events are not rare enough for the limit to stand in for the classifier: the two "
-            f"place {distance['total variation']:.0%} of the events differently.",
-        )
+    process.encoder_, process.outcome_, process.totals_ = encoder, record.outcome, record.totals
+    log_events = _log_population(record) - log_n + survey.log_mean
+    process._adopt(replace(intensity, log_mean=survey.log_mean), survey.niche, log_events, 1.0)
+    process.distance_, far = distance, distance["total variation"]
+    text = (
+        "The events are not rare enough for the limit to stand in for the classifier: the two "
+        f"place {far:.0%} of the events differently."
+    )
+    facts = {"limit of": repr(model), "one event in": np.exp(log_n), **distance}
+    process._describe(process._details(facts, (Finding("not rare", text),) if far > _FAR else ()))
     return process
 
 

@@ -6,18 +6,18 @@ from typing import Any
 import numpy as np
 
 from rareratio.base.checks import check_column, check_row_values
-from rareratio.base.display import Table
+from rareratio.base.display import Summary, Table
 from rareratio.base.errors import InputError
 from rareratio.base.types import Array, Matrix, TableLike
-from rareratio.features.curves import Curves
-from rareratio.features.encoder import Encoder
-from rareratio.features.intake import read_per_row
-from rareratio.features.outcome import Outcome
 from rareratio.fitting.estimates import Estimates
 from rareratio.fitting.shape import ShapeEstimate
 from rareratio.numerics.losses import Bernoulli
 from rareratio.numerics.penalties import Penalty
 from rareratio.numerics.rows import Block, Totals
+from rareratio.tables.encoder import Encoder
+from rareratio.tables.intake import read_per_row
+from rareratio.tables.outcome import Outcome
+from rareratio.terms.standard import StandardColumns
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,8 +25,8 @@ class Record:
     """A fitted classifier.
 
     `curves`, if any, turn the encoder's terms into the terms of the scores. `ranges` are where
-    nearly all values of each encoded term lay, if known. `errors` names the
-    kind of standard error. `facts` and `notes` are what the way of fitting adds to the summary.
+    nearly all values of each encoded term lay, if known. Standard errors are `robust` if they
+    come from a sandwich. The `summary` may lack the tables that follow from the rest.
     """
 
     encoder: Encoder
@@ -35,15 +35,13 @@ class Record:
     loss: Bernoulli
     penalty: Penalty
     estimates: Estimates
-    curves: Curves | None = None
+    curves: StandardColumns | None = None
     ranges: Array | None = None
-    errors: str | None = None
+    robust: bool = False
     bias_reduced: bool = False
     weights_are_counts: bool = False
     shape: ShapeEstimate | None = None
-    facts: dict[str, Any] = field(default_factory=dict)
-    warnings: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
+    summary: Summary = field(default_factory=lambda: Summary("", {}))
 
     @property
     def shape_is_estimated(self) -> bool:
@@ -72,9 +70,9 @@ class Record:
     def training_rows(self, X: TableLike, y: Any, weight: Any, offset: Any, cluster: Any) -> Block:
         """The training table again, for methods that refit."""
         x = self.terms(self.encoder.transform(X))
-        block = read_per_row(x, x.shape[0], y, weight, offset, cluster)
+        block = read_per_row(x, x.shape[0], y, weight, cluster, offset=offset)
         block = replace(block, event=self.outcome.marks(block.event)).take(block.weights > 0)
-        if not np.array_equal(Totals.of(block).count, self.totals.count):
+        if not np.array_equal(block.totals.count, self.totals.count):
             raise InputError(
                 f"Pass the training data again: the fit had {self.totals.count[1]:,} events in "
                 f"{self.totals.count.sum():,} rows, and this has {len(block.event_rows):,} in "

@@ -129,9 +129,9 @@ def profile(record: Record, block: Block, terms: Sequence[str] | None, level: fl
 
 
 def _check_profile(record: Record) -> None:
-    if record.errors is None:
+    if record.estimates.covariance is None:
         reason = "after a penalty or a search"
-    elif "sandwich" in record.errors:
+    elif record.robust:
         reason = "with sampling weights, clusters or sandwich errors"
     elif record.bias_reduced and record.loss.model.link != links.Logit():
         reason = "for bias-reduced fits under links other than the logit"

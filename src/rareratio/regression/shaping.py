@@ -5,10 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
+from rareratio.base.findings import Finding
 from rareratio.base.types import Array
 from rareratio.fitting import covariance
 from rareratio.fitting.components import polish
-from rareratio.fitting.shape import Profile, ShapeAsScore, ShapeEstimate, critical_rise, position_of
+from rareratio.fitting.shape import (
+    ProfileLikelihood,
+    ShapeAsScore,
+    ShapeEstimate,
+    critical_rise,
+    position_of,
+)
 from rareratio.numerics.objective import Objective
 from rareratio.numerics.penalties import Penalty
 from rareratio.regression.likelihood import Fit, coefficient_covariance, loss_of
@@ -32,7 +39,7 @@ def fit_shape(
         return *given, _remarked(estimate, objective, fit)
     rise = critical_rise(_inflation(objective, fit, counts=counts))
     for _ in range(_MOST_ROUNDS):
-        profile = Profile(objective, fit.penalty, fit.solution.coef, shape)
+        profile = ProfileLikelihood(objective, fit.penalty, fit.solution.coef, shape)
         best = profile.best(rise)
         objective, warm = profile.objective(best), profile.fit(best)
         # Other components may suit the new value better; if they do, profile those instead.
@@ -85,7 +92,7 @@ def _remarked(estimate: ShapeEstimate, objective: Objective, fit: Fit) -> ShapeE
         cause = "As tau falls to 0 the model becomes one linear score, which groups=1 fits."
     else:
         cause = "It shows only where the scores are close in some rows and far apart in others."
-    return replace(estimate, warning=f"{finding} {cause}")
+    return replace(estimate, warning=Finding("unidentified", f"{finding} {cause}"))
 
 
 def joint_covariance(
@@ -106,9 +113,10 @@ def joint_covariance(
     )
     matrix, name = coefficient_covariance(joint, extended, kind, counts=counts)
     if estimate.warning is None and matrix.diagonal().max() > _UNDETERMINED:
-        warning = (
+        warning = Finding(
+            "unidentified",
             f"The data cannot identify {shape.name} and the coefficients together: very different "
-            "values fit equally well, as when each group has just one binary column."
+            "values fit equally well, as when each group has just one binary column.",
         )
         estimate = replace(estimate, warning=warning)
     drift = np.zeros(coef.shape)

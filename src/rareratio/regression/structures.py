@@ -7,8 +7,6 @@ import numpy as np
 from scipy import sparse
 
 from rareratio.base.types import Array, Mask
-from rareratio.features.curves import Curves
-from rareratio.features.moments import Moments
 from rareratio.fitting.components import WEAK_RIDGE
 from rareratio.fitting.starts import EventClusters, finite_start, flat_start
 from rareratio.numerics.losses import Loss
@@ -18,6 +16,8 @@ from rareratio.numerics.rows import Block, MemoryRows
 from rareratio.numerics.scaling import Scaling
 from rareratio.numerics.solver import minimise
 from rareratio.regression.likelihood import loss_of, null_intercepts
+from rareratio.tables.moments import Moments
+from rareratio.terms.curves import Curves
 
 #: A component starts with so many slopes, which keeps its first Hessians small.
 _FIRST_SLOPES = 10
@@ -81,7 +81,7 @@ class Training:
             x = x.toarray()  # curves fill a matrix up, and dense products are then much quicker
         rows = MemoryRows(replace(sample, x=x))
         moments = Moments.of(rows)
-        usable = usable[curves.sources] & ~moments.constant
+        usable = usable[curves.columns] & ~moments.constant
         return Training(curves, Objective(rows, loss, moments.scaling), usable)
 
     def on(self, block: Block) -> "Training":

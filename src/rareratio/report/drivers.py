@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from rareratio.base.types import Array, TableLike
-from rareratio.features.encoder import Encoder, Term, level_term_name
+from rareratio.tables.encoder import Encoder
+from rareratio.tables.schema import Term, level_term_name
 
 _PLACES = np.linspace(0.002, 0.998, 200)
 _ENDS = {"number": ("low", "high"), "date": ("early", "late")}

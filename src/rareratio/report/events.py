@@ -9,10 +9,11 @@ import polars as pl
 from sklearn.metrics import average_precision_score, log_loss, roc_auc_score
 
 from rareratio.base.display import Summary, Table
+from rareratio.base.findings import Finding
 from rareratio.base.types import Array, Indices
 from rareratio.report import plots
 from rareratio.report.drivers import Driver, drivers, leading_words
-from rareratio.report.held_out import HeldOut, share_caught
+from rareratio.report.held_out import NOT_TRIED, HeldOut, share_caught
 from rareratio.report.page import Chart, Highlight, Page, Section, details, in_words, percent
 from rareratio.report.plots.canvas import INK, colour
 
@@ -71,22 +72,22 @@ class EventReport:
         columns[f"events in the riskiest {percent(self._top_share)}"] = caught
         return Table(f"Held-out performance ({self.held_out.how})", columns)
 
-    def cautions(self) -> list[str]:
+    def cautions(self) -> list[Finding]:
         """Reasons for distrust that only the held-out rows reveal."""
         if self.performance is None:
-            return ["The model was not tried on held-out rows, so its accuracy is unknown."]
+            return [NOT_TRIED]
         ours, logistic, constant = self.performance["log-loss"]
-        found = []
-        if (n_events := self.summary.facts["events"]) < _FEW_EVENTS:
-            found.append(f"There are only {n_events} events, so every figure here is rough.")
+        found = {}
+        if (count := self.summary.facts["events"]) < _FEW_EVENTS:
+            found["few events"] = f"There are only {count} events, so every figure here is rough."
         if ours > 0.99 * constant:
-            found.append(
+            found["no skill"] = (
                 "On held-out rows the model is no better than the event rate alone, so do not "
                 "read anything into its terms."
             )
         elif ours > 1.03 * logistic:
-            found.append("On held-out rows plain logistic regression (--groups 1) does better.")
-        return found
+            found["beaten"] = "On held-out rows plain logistic regression (--groups 1) does better."
+        return [Finding(*pair) for pair in found.items()]
 
     def page(self) -> Page:
         """The whole report."""

@@ -6,13 +6,17 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
 from rareratio.base.errors import InputError
+from rareratio.base.findings import Finding
 from rareratio.base.progress import progress
 from rareratio.base.types import Array, Indices, Mask
+from rareratio.fitting.folds import Folds, draw_folds
 
 FEWEST_EVENTS = 10
+NOT_TRIED = Finding(
+    "not tried", "The model was not tried on held-out rows, so its accuracy is unknown."
+)
 #: On a table of more cells than this, folds are run only until they hold enough events.
 _SMALL_TABLE, _ENOUGH_EVENTS = 1_000_000, 500
 
@@ -32,7 +36,7 @@ class HeldOut:
 
 
 @dataclass(frozen=True, eq=False)
-class Folds:
+class HoldOut:
     """How to hold rows out. Rows of one `cluster` stay together."""
 
     count: int
@@ -64,14 +68,12 @@ class Folds:
         joined = {name: np.concatenate(values) for name, values in parts.items()}
         return HeldOut(rows, event[rows], weight[rows], joined, how)
 
-    def _splits(self, event: Mask, n_cells: int) -> list[tuple[Indices, Indices]]:
+    def _splits(self, event: Mask, n_cells: int) -> Folds:
         n_events = min(event.sum(), (~event).sum())
         n_clusters = len(event) if self.cluster is None else len(np.unique(self.cluster))
         if not self.count or n_events < max(FEWEST_EVENTS, self.count) or n_clusters < self.count:
             return []
-        kind = StratifiedKFold if self.cluster is None else StratifiedGroupKFold
-        splitter = kind(self.count, shuffle=True, random_state=self.seed)
-        splits = [split for split in splitter.split(event, event, self.cluster) if len(split[1])]
+        splits = draw_folds(event, self.count, self.seed, self.cluster)
         needed = int(np.ceil(_ENOUGH_EVENTS * self.count / n_events))
         return splits if n_cells <= _SMALL_TABLE else splits[:needed]
 

@@ -4,8 +4,9 @@ import numpy as np
 import polars as pl
 
 from rareratio.base.checks import listing
+from rareratio.base.findings import Finding
 from rareratio.base.types import Array, Indices, Mask
-from rareratio.features.stacking import concatenate
+from rareratio.tables.stacking import concatenate
 
 _NEARLY_PERFECT = 0.99
 _FEWEST_ROWS = 10
@@ -29,19 +30,16 @@ def separating_columns(table: pl.DataFrame, marked: Mask) -> list[str]:
     ]
 
 
-def between_samples(first: pl.DataFrame, second: pl.DataFrame, samples: str) -> list[str]:
+def between_samples(first: pl.DataFrame, second: pl.DataFrame, samples: str) -> list[Finding]:
     """A warning, if a column alone tells two samples apart."""
     parts = [part.sample(min(part.height, _MOST_ROWS), seed=0) for part in (first, second)]
     table = concatenate(target=parts[0], source=parts[1])
     names = separating_columns(table, np.arange(table.height) < parts[0].height)
-    advice = (
-        "If it is an identifier, or a date or label of the file itself, leave it out with --ignore."
+    text = (
+        f"{listing(names)} alone tells {samples} apart almost perfectly. If it is an identifier, "
+        "or a date or label of the file itself, leave it out with --ignore."
     )
-    return (
-        [f"{listing(names)} alone tells {samples} apart almost perfectly. {advice}"]
-        if names
-        else []
-    )
+    return [Finding("leak", text)] if names else []
 
 
 def certain_levels(table: pl.DataFrame, event: Mask) -> list[str]:

@@ -3,7 +3,7 @@
 import base64
 import io
 import warnings
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import version
 
@@ -88,7 +88,7 @@ class Page:
     highlights: list[Highlight]
     sections: list[Section]
 
-    def html(self, cautions: list[str], notes: list[str]) -> str:
+    def html(self, cautions: Sequence[str], notes: list[str]) -> str:
         """The page. Everything that came from a user is escaped."""
         environment = jinja2.Environment(
             loader=jinja2.PackageLoader("rareratio.report"),

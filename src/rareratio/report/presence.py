@@ -8,10 +8,11 @@ import numpy as np
 import polars as pl
 
 from rareratio.base.display import Summary, Table, format_value
-from rareratio.ratio.presence.scores import boyce_index, presence_auc
+from rareratio.base.findings import Finding
+from rareratio.presence.scores import boyce_index, presence_auc
 from rareratio.report import plots
 from rareratio.report.drivers import shape_in_words
-from rareratio.report.held_out import HeldOut, share_caught
+from rareratio.report.held_out import NOT_TRIED, HeldOut, share_caught
 from rareratio.report.page import Chart, Highlight, Page, Section, details, in_words, percent
 
 OURS, LINEAR = "this model", "plain log-linear model"
@@ -66,24 +67,25 @@ class PresenceReport:
         background, presences = self.model.totals_.count.tolist()
         return presences, background
 
-    def cautions(self) -> list[str]:
+    def cautions(self) -> list[Finding]:
         """Reasons for distrust beyond the fit's own warnings."""
-        presences, background = self._counts
-        found = []
-        if presences < _FEW_PRESENCES:
-            found.append(f"There are only {presences} presences, so every figure here is rough.")
-        if background < min(presences, 1000):
-            found.append(
+        (count, background), found = self._counts, {}
+        if count < _FEW_PRESENCES:
+            found["few events"] = (
+                f"There are only {count} presences, so every figure here is rough."
+            )
+        if background < min(count, 1000):
+            found["swapped"] = (
                 "The background has fewer rows than the presences. Are the tables swapped?"
             )
         if self.performance is None:
-            found.append("The model was not tried on held-out rows, so its accuracy is unknown.")
-        elif self.performance["AUC"][0] < 0.5 + max(0.05, 0.5 / np.sqrt(presences)):
-            found.append(
+            found[NOT_TRIED.code] = NOT_TRIED
+        elif self.performance["AUC"][0] < 0.5 + max(0.05, 0.5 / np.sqrt(count)):
+            found["no skill"] = (
                 "On held-out rows the model is hardly better than chance, so do not read anything "
                 "into its curves."
             )
-        return found
+        return [Finding(*pair) for pair in found.items()]
 
     def page(self) -> Page:
         """The whole report."""

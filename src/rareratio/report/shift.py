@@ -9,10 +9,10 @@ import polars as pl
 
 from rareratio.base.display import Summary, Table, format_value
 from rareratio.base.types import Array
-from rareratio.features.stacking import concatenate
 from rareratio.report import plots
 from rareratio.report.page import Chart, Highlight, Page, Section, details, in_words, percent
 from rareratio.report.plots.shift import SAMPLE_COLOURS
+from rareratio.tables.stacking import concatenate
 
 _LEVEL = 0.05
 _CONTOUR_ROWS = 2_000

@@ -15,7 +15,7 @@ _QUANTILES = 100
 
 
 @dataclass(frozen=True, eq=False)
-class Margins:
+class Marginals:
     """The mean of each term, and each numeric term's distribution function at its edges.
 
     A missing number counts towards neither.
@@ -44,7 +44,7 @@ class Yardstick:
         numeric = (j for j, term in enumerate(self.pair.terms) if not term.is_indicator)
         return {j: np.unique(picked[:, j]) for j in numeric}
 
-    def margins(self, rows: Rows) -> Margins:
+    def margins(self, rows: Rows) -> Marginals:
         total, sums, counts = rows.sum(partial(_block_sums, self._edges, self._flags))
         means, cdfs = sums / total, {}
         for j, count in zip(self._edges, counts, strict=True):
@@ -53,14 +53,14 @@ class Yardstick:
             if j in self._flags:
                 fill = self.pair.terms[j].mean
                 means[j] = fill + (means[j] - fill) * total / (present or np.nan)
-        return Margins(means, cdfs)
+        return Marginals(means, cdfs)
 
     @cached_property
-    def source(self) -> Margins:
+    def source(self) -> Marginals:
         return self.margins(self.pair.source.rows)
 
     @cached_property
-    def target(self) -> Margins:
+    def target(self) -> Marginals:
         return self.margins(self.pair.target.rows)
 
     @cached_property
@@ -73,17 +73,17 @@ class Yardstick:
             scale[j] /= np.sqrt(max(1 - self.pair.terms[flag].mean, 1e-12))
         return scale
 
-    def term_gaps(self, margins: Margins) -> Array:
+    def term_gaps(self, margins: Marginals) -> Array:
         """Standardised mean differences, from the target's means."""
         gaps = np.nan_to_num((margins.means - self.target.means) / self.scale)
         return np.where([term.sd > 0 for term in self.pair.terms], gaps, 0.0)
 
-    def gaps(self, margins: Margins) -> Array:
+    def gaps(self, margins: Marginals) -> Array:
         """For each column, the size of the largest standardised mean difference of its terms."""
         gaps = np.abs(self.term_gaps(margins))
         return np.array([gaps[own].max() for _, own in self.pair.columns])
 
-    def distances(self, margins: Margins) -> Array:
+    def distances(self, margins: Marginals) -> Array:
         """Total variation for a category, and the Kolmogorov-Smirnov distance for a number."""
         differences, found = np.abs(margins.means - self.target.means), []
         for column, own in self.pair.columns:
@@ -94,7 +94,7 @@ class Yardstick:
                 found.append(max([apart.max(), *differences[own[1:]]]))
         return np.array(found)
 
-    def table(self, weighted: Margins, effective_size: float) -> Table:
+    def table(self, weighted: Marginals, effective_size: float) -> Table:
         """One row for each column. Its means are those of its most shifted term."""
         before = np.abs(self.term_gaps(self.source))
         leading = [own[int(before[own].argmax())] for _, own in self.pair.columns]

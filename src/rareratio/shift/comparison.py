@@ -1,8 +1,5 @@
 """What moved between two samples, how to weight for it, and whether to trust the weights."""
 
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,18 +8,19 @@ import numpy as np
 
 from rareratio.base.checks import check_number, check_row_values, check_seed
 from rareratio.base.display import Summary, Table
-from rareratio.base.errors import RareRatioWarning, warn
+from rareratio.base.errors import held_back, warn
+from rareratio.base.findings import Finding
 from rareratio.base.types import TableLike
-from rareratio.features.columns import column_positions
-from rareratio.features.stacking import Stacked
 from rareratio.numerics.partitions import is_dask
 from rareratio.ratio.base import BaseRatio
-from rareratio.shift.balance import Margins
+from rareratio.shift.balance import Marginals
 from rareratio.shift.diagnosis import Diagnosis
 from rareratio.shift.held_out import fit_held_out, ratio_estimator
 from rareratio.shift.means import TargetMean, target_mean
 from rareratio.shift.pair import Pair, PerRow
 from rareratio.shift.weights import Weights, tilted
+from rareratio.tables.columns import column_positions
+from rareratio.tables.stacking import Stacked
 
 _LIMIT = (
     "Weights correct a shift in these columns only. If an outcome's relation to the columns has "
@@ -67,28 +65,14 @@ def compare(
     seed = check_seed(random_state)
     estimator = ratio_estimator(estimator, "estimator", categorical, seed)
     both = Stacked.of(target=target, source=source)
-    with _gathered_warnings() as gathered:
+    with held_back() as gathered:
         pair = Pair.of(both, estimator.categorical, seed)
         at_target, at_source = fit_held_out(estimator, both, seed)
     diagnosis = Diagnosis(pair.scored(source=at_source, target=at_target), tuple(gathered))
     comparison = Comparison(estimator, diagnosis, diagnosis.weights)
-    for message in comparison.warnings:
-        warn(message)
+    for finding in comparison.warnings:
+        warn(finding)
     return comparison
-
-
-@contextmanager
-def _gathered_warnings() -> Iterator[dict[str, None]]:
-    """Hold back our own warnings, so that each is given once and joins the summary."""
-    ours: dict[str, None] = {}
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", RareRatioWarning)
-        yield ours
-    for found in caught:
-        if issubclass(found.category, RareRatioWarning):
-            ours[str(found.message)] = None
-        else:
-            warnings.warn_explicit(found.message, found.category, found.filename, found.lineno)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -155,7 +139,7 @@ class Comparison:
         return self._diagnosis.unusual
 
     @cached_property
-    def warnings(self) -> tuple[str, ...]:
+    def warnings(self) -> tuple[Finding, ...]:
         """Every reason found to distrust the weights."""
         return self._diagnosis.doubts(self._weights, self._margins)
 
@@ -260,7 +244,7 @@ class Comparison:
         return self.summary()._repr_html_()
 
     @cached_property
-    def _margins(self) -> Margins:
+    def _margins(self) -> Marginals:
         return self._diagnosis.yardstick.margins(self._weights.rows)
 
     def _adjusted(self, weights: Weights, label: str) -> "Comparison":

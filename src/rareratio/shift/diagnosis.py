@@ -7,7 +7,8 @@ import numpy as np
 
 from rareratio.base.checks import listing
 from rareratio.base.display import Table
-from rareratio.shift.balance import Margins, Yardstick
+from rareratio.base.findings import Finding, Text
+from rareratio.shift.balance import Marginals, Yardstick
 from rareratio.shift.divergences import divergence_table
 from rareratio.shift.drivers import drivers_table, find_drivers
 from rareratio.shift.overlap import Overlap, find_overlap, unusual_rows
@@ -23,7 +24,7 @@ _FEWEST_EFFECTIVE_ROWS, _LARGEST_SHARE = 30, 0.1
 #: may be 0.
 _SIGNIFICANT = 0.05
 #: Roughly what a smooth curve spends.
-_FREEDOM_PER_DRIVER = 3
+_DF_PER_DRIVER = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +32,7 @@ class Diagnosis:
     """Each finding is worked out when it is first asked for."""
 
     pair: Pair
-    fit_warnings: tuple[str, ...]
+    fit_warnings: tuple[Finding, ...]
 
     @cached_property
     def weights(self) -> Weights:
@@ -63,22 +64,22 @@ class Diagnosis:
     def divergences(self) -> Table:
         logs = self.pair.target.sample_log_ratio, self.pair.source.sample_log_ratio
         shifted, bounded = self.p_value <= _SIGNIFICANT, not self.overlap.warning
-        freedom = _FREEDOM_PER_DRIVER * len(self._effects)
-        return divergence_table(*logs, freedom, shifted=shifted, bounded=bounded)
+        effective_df = _DF_PER_DRIVER * len(self._effects)
+        return divergence_table(*logs, effective_df, shifted=shifted, bounded=bounded)
 
     @cached_property
     def unusual(self) -> Table:
         return unusual_rows(self.pair)
 
-    def doubts(self, weights: Weights, margins: Margins) -> tuple[str, ...]:
+    def doubts(self, weights: Weights, margins: Marginals) -> tuple[Finding, ...]:
         """The reasons to distrust these weights."""
         apart = self.overlap.warning
         # The estimator's own word on overlap says less than ours.
-        fitted = [text for text in self.fit_warnings if not (apart and "not overlap" in text)]
+        fitted = [f for f in self.fit_warnings if not (apart and f.code == apart.code)]
         found = (*fitted, apart, self._unimproved(weights, margins), _too_few(weights))
         return tuple(filter(None, found))
 
-    def _unimproved(self, weights: Weights, margins: Margins) -> str | None:
+    def _unimproved(self, weights: Weights, margins: Marginals) -> Finding | None:
         stick = self.yardstick
         before, after = stick.distances(stick.source), stick.distances(margins)
         # A column that had shifted needs no allowance for the noise that the weights bring.
@@ -92,20 +93,23 @@ class Diagnosis:
             return None
         failed = failed[np.argsort(-after[failed], kind="stable")]
         names = [self.pair.columns[k][0].name for k in failed]
-        return (
+        return Finding(
+            "unimproved balance",
             f"The weights have not improved the balance of {listing(names)}: the distance from "
             f"the target goes from {before[failed[0]]:.2f} to {after[failed[0]]:.2f}. Weighted "
-            "results do not stand for the target."
+            "results do not stand for the target.",
         )
 
 
-def _too_few(weights: Weights) -> str | None:
+def _too_few(weights: Weights) -> Finding | None:
     size, rows = weights.effective_size, len(weights.side)
     share = weights.largest / rows
     if size >= rows / 4 or (size >= _FEWEST_EFFECTIVE_ROWS and share <= _LARGEST_SHARE):
         return None
-    return (
+    return Finding(
+        "uneven weights",
         f"A few rows carry the weight: the effective sample size is {size:.0f}, from {rows:,} "
-        f"rows, and one row has {share:.0%}. Weighted results will be noisy; trimming or "
-        "flattening the weights trades some balance for less noise."
+        f"rows, and one row has {share:.0%}. Weighted results will be noisy; "
+        + Text("trimming or flattening the weights", "--clip")
+        + " trades some balance for less noise.",
     )

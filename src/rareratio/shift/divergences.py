@@ -41,15 +41,15 @@ def _bounds(target: Array, source: Array) -> tuple[Array, Array]:
 
 
 def divergence_table(
-    target: Array, source: Array, freedom: float, *, shifted: bool, bounded: bool
+    target: Array, source: Array, effective_df: float, *, shifted: bool, bounded: bool
 ) -> Table:
     """Estimates and 95% intervals. Unless the samples overlap, only total variation is `bounded`.
 
-    The upper ends allow for what a ratio with so many degrees of `freedom` loses by its error.
+    The upper ends allow for what a ratio with so many `effective_df` loses by its error.
     The lower ends are 0 unless the samples are known to have `shifted`.
     """
     values, errors = _bounds(target, source)
-    noise = (1 / len(target) + 1 / len(source)) * (_Z**2 + freedom)
+    noise = (1 / len(target) + 1 / len(source)) * (_Z**2 + effective_df)
     lost = np.array([noise / 2, noise, 0.16 * noise / max(values[2], 0.4 * np.sqrt(noise))])
     ends = np.maximum([values, values - _Z * errors, values + _Z * errors], 0)
     ends[2] += lost

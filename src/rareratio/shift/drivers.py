@@ -6,11 +6,11 @@ import numpy as np
 
 from rareratio.base.display import Table
 from rareratio.base.types import Array
-from rareratio.features.bases import Basis
-from rareratio.features.standard import balanced_weights
 from rareratio.fitting.evidence import fit_evidence
 from rareratio.numerics.losses import TwoSampleLogistic
 from rareratio.shift.pair import Pair
+from rareratio.terms.basis import Basis
+from rareratio.terms.standard import balanced_weights
 
 _MOST_ROWS, _MOST_CELLS = 6_000, 2_000_000
 #: An effect is listed if it stands out from the noise, and is this share of the largest.

@@ -1,19 +1,19 @@
 """Log ratios for the training rows that do not come from a fit to those same rows."""
 
-import warnings
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 
-from rareratio.base.errors import InputError, RareRatioWarning
+from rareratio.base.errors import InputError, held_back
 from rareratio.base.types import Array
-from rareratio.features.stacking import Stacked
+from rareratio.fitting.folds import draw_folds
 from rareratio.numerics.partitions import is_dask
 from rareratio.ratio.automatic import DensityRatio
 from rareratio.ratio.base import BaseRatio
 from rareratio.shift.pair import PerRow
+from rareratio.tables.stacking import Stacked
 
 _FOLDS = 5
 
@@ -43,20 +43,18 @@ def fit_held_out(estimator: BaseRatio, both: Stacked, seed: int) -> tuple[PerRow
         # Every later pass needs them, so the workers keep this one number for each row.
         at_target, at_source = (part.persist() if is_dask(part) else part for part in logs)
         return at_target, at_source
-    with warnings.catch_warnings():
-        # The fit to all rows has given every warning that applies to the whole.
-        warnings.simplefilter("ignore", RareRatioWarning)
+    with held_back():  # the fit to all rows has given every warning that applies to the whole
         return _cross_fitted(estimator, both, seed)
 
 
 def _cross_fitted(estimator: BaseRatio, both: Stacked, seed: int) -> tuple[Array, Array]:
-    rng = np.random.default_rng(seed)
-    sides = [(head, rng.permutation(head.shape[0]) % _FOLDS) for head in both.heads]
     logs = np.empty(both.heads[0].shape[0]), np.empty(both.heads[1].shape[0])
-    for fold in range(_FOLDS):
-        target, source = (head.rows(np.flatnonzero(folds != fold)).native for head, folds in sides)
+    sides = [draw_folds(np.zeros(len(own)), _FOLDS, seed + k) for k, own in enumerate(logs)]
+    for folds in zip(*sides, strict=True):
+        target, source = (
+            h.rows(train).native for h, (train, _) in zip(both.heads, folds, strict=True)
+        )
         copy = clone(estimator).fit_samples(target=target, source=source)
-        for (head, folds), found in zip(sides, logs, strict=True):
-            held = np.flatnonzero(folds == fold)
+        for head, (_, held), found in zip(both.heads, folds, logs, strict=True):
             found[held] = copy.predict_log_ratio(head.rows(held).native)
     return logs

@@ -10,12 +10,12 @@ from scipy import stats
 from rareratio.base.display import format_value
 from rareratio.base.threads import single_threaded_blas
 from rareratio.base.types import Array
-from rareratio.features.moments import Moments
 from rareratio.numerics.rows import Block
 from rareratio.shift.diagnosis import Diagnosis
 from rareratio.shift.outcome_model import OutcomeModel
 from rareratio.shift.pair import PerRow
 from rareratio.shift.weights import Weights
+from rareratio.tables.moments import Moments
 
 _MOST_ROWS, _MOST_CELLS = 16_000, 4_000_000
 
@@ -53,17 +53,17 @@ def target_mean(
     The corrected mean is insensitive to errors in the weights to first order, so its standard
     error allows for their being estimated. The plain mean's interval adds the correction.
     """
-    moments, fractional = weights.side.carrying(values=values).sum(_value_moments)
+    moments, fractional = weights.side.carrying(outcome=values).sum(_value_moments)
     centre, spread = float(moments.mean[0]), float(moments.sd[0])
     plain = estimate = centre
-    error, freedom = 0.0, np.inf
+    error, degrees = 0.0, np.inf
     if not moments.constant[0]:
         with single_threaded_blas():
-            plain, estimate, error, freedom = _corrected(
+            plain, estimate, error, degrees = _corrected(
                 diagnosis, weights, (values - centre) / spread
             )
         plain, estimate, error = centre + spread * plain, centre + spread * estimate, spread * error
-    quantile = float(stats.t.ppf((1 + level) / 2, freedom))
+    quantile = float(stats.t.ppf((1 + level) / 2, degrees))
     low, high = estimate - quantile * error, estimate + quantile * error
     if not fractional:
         estimate = min(max(estimate, 0.0), 1.0)
@@ -77,17 +77,18 @@ def target_mean(
 
 def _value_moments(block: Block) -> tuple[Moments, int]:
     """The moments of the values, and how many are other than 0 and 1."""
-    assert block.offset is not None
-    values = block.offset
+    values = block["outcome"]
     others = int(np.count_nonzero((values != 0) & (values != 1)))
     return Moments.of_block(Block(values[:, None], block.event)), others
 
 
 def _wilson(share: float, size: float, quantile: float) -> tuple[float, float]:
     """An interval for a share that stays within 0 and 1, and is not empty at either."""
-    pull = quantile**2 / size
-    half = float(np.sqrt(pull * share * (1 - share) + pull**2 / 4))
-    return max(0.0, (share + pull / 2 - half) / (1 + pull)), (share + pull / 2 + half) / (1 + pull)
+    shrinkage = quantile**2 / size
+    half = float(np.sqrt(shrinkage * share * (1 - share) + shrinkage**2 / 4))
+    return max(0.0, (share + shrinkage / 2 - half) / (1 + shrinkage)), (
+        share + shrinkage / 2 + half
+    ) / (1 + shrinkage)
 
 
 def _corrected(
@@ -95,7 +96,7 @@ def _corrected(
 ) -> tuple[float, float, float, float]:
     """The plain and the corrected mean, with the standard error and its degrees of freedom."""
     pair = diagnosis.pair
-    rows, size = pair.source.carrying(weights.values, values), len(pair.source)
+    rows, size = pair.source.carrying(weights.values, outcome=values), len(pair.source)
     wanted = min(size, _MOST_ROWS, _MOST_CELLS // max(len(pair.modelled), 1))
     drawn = rows.sample(0, wanted, pair.source.seed)
     drawn = replace(drawn, weight=drawn.weights * wanted / size)  # the weights as they were
@@ -115,8 +116,8 @@ def _corrected(
     # without a shift, about two rows' worth of the target lies beyond the source's range.
     unreached = max(diagnosis.overlap.uncovered, 2 / size)
     variance += unreached**2 * max(source.squared_values / size - plain**2, 0.0)
-    freedom = 2 * variance**2 / max(float((influence**4).sum()), 1e-300)
-    return plain, float(plain + gap @ model.coef), variance**0.5, max(freedom, 2.0)
+    degrees = 2 * variance**2 / max(float((influence**4).sum()), 1e-300)
+    return plain, float(plain + gap @ model.coef), variance**0.5, max(degrees, 2.0)
 
 
 class _Sums(NamedTuple):
@@ -132,7 +133,7 @@ class _Sums(NamedTuple):
 def _sums(model: OutcomeModel, block: Block) -> _Sums:
     terms, weights = model.terms(block.x), block.weights
     predicted = terms @ model.coef
-    values = predicted if block.offset is None else block.offset
+    values = block.values.get("outcome", predicted)
     errors = weights * (values - predicted)
     totals = weights @ predicted**2, weights @ values, weights @ values**2, errors @ errors
     return _Sums(weights @ terms, *map(float, totals))

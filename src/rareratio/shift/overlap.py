@@ -9,6 +9,7 @@ from scipy.stats import hypergeom
 
 from rareratio.base.checks import listing
 from rareratio.base.display import Table
+from rareratio.base.findings import Finding
 from rareratio.base.types import Array, Indices, Mask
 from rareratio.numerics.rows import Block
 from rareratio.shift.pair import Pair, shown_level, shown_value
@@ -60,28 +61,29 @@ class Overlap:
         )
 
     @property
-    def warning(self) -> str | None:
+    def warning(self) -> Finding | None:
         if self.uncovered < self.worrying and all(r.share < r.worrying for r in self.regions):
             return None
         notable = [r for r in self.regions if r.share >= min(r.worrying, self.regions[0].share / 4)]
         places = [f"{listing(r.columns)} {r.where}".strip() for r in notable[:6]]
         more = f"; and {len(notable) - 6} more" * (len(notable) > 6)
-        return (
+        return Finding(
+            "no overlap",
             f"The samples do not overlap{' fully' * (self.uncovered < 0.95)}: "
             f"{self.uncovered:.0%} of the target lies where the source has next to no rows "
             f"({'; '.join(places)}{more}). No weights can stand in for those rows. Narrow the "
-            "target, or leave out a column that only tells the samples apart."
+            "target, or leave out a column that only tells the samples apart.",
         )
 
 
 def find_overlap(pair: Pair, drivers: Callable[[], dict[tuple[str, ...], float]]) -> Overlap:
     """Search each column's tails and levels, and then the rows of highest ratio."""
-    search = _Search(pair)
-    regions = sorted(search.by_column(), key=lambda region: -region.share)
+    finder = _RegionFinder(pair)
+    regions = sorted(finder.by_column(), key=lambda region: -region.share)
     inside = np.zeros(len(pair.target.sample), bool)
     for region in regions:
         inside |= region.inside
-    tail = search.upper_tail(pair.target.sample_log_ratio, np.sort(pair.source.sample_log_ratio))
+    tail = finder.upper_tail(pair.target.sample_log_ratio, np.sort(pair.source.sample_log_ratio))
     if tail is not None:
         beyond = pair.target.sample_log_ratio >= tail[0]
         if (beyond & ~inside).mean() > 0.25 * inside.mean():
@@ -96,7 +98,7 @@ def find_overlap(pair: Pair, drivers: Callable[[], dict[tuple[str, ...], float]]
     return Overlap(regions, float(inside.mean()), worrying)
 
 
-class _Search:
+class _RegionFinder:
     def __init__(self, pair: Pair) -> None:
         self.pair = pair
         self.n_target, self.n_source = len(pair.target.sample), len(pair.source.sample)
@@ -177,14 +179,13 @@ def unusual_rows(pair: Pair) -> Table:
     top = np.argsort(-np.concatenate([part[2] for part in parts]), kind="stable")
     top = top[: _UNUSUAL_ROWS if pair.terms else 0]
     block = Block.join([part[3] for part in parts]).take(top)
-    assert block.offset is not None
     away = (block.x - source.mean) / scale
     extreme = [int(np.abs(row).argmax()) for row in away]
     return Table(
         "Most unusual target rows, counted from 0",
         {
             "row": rows[top],
-            "ratio": np.exp(block.offset),
+            "ratio": np.exp(block["log_ratio"]),
             "column": [pair.terms[j].column for j in extreme],
             "sd_from_source": [
                 round(float(row[j]), 2) for row, j in zip(away, extreme, strict=True)
@@ -196,8 +197,7 @@ def unusual_rows(pair: Pair) -> Table:
 def _most_unusual(
     limits: tuple[Array, Array], scale: Array, block: Block
 ) -> list[tuple[int, Indices, Array, Block]]:
-    assert block.offset is not None
     outside = (np.abs(block.x - np.clip(block.x, *limits)) / scale).max(axis=1, initial=0.0)
-    oddness = block.offset + np.log1p(outside)
+    oddness = block["log_ratio"] + np.log1p(outside)
     top = np.argsort(-oddness, kind="stable")[:_UNUSUAL_ROWS]
     return [(len(block), top, oddness[top], block.take(top))]

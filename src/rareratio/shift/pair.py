@@ -6,14 +6,16 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from rareratio.base.errors import held_back
 from rareratio.base.types import Array
-from rareratio.features.encoder import Column, Encoder, Term
-from rareratio.features.intake import load
-from rareratio.features.moments import Moments
-from rareratio.features.outcome import target_outcome
-from rareratio.features.stacking import Stacked
 from rareratio.numerics.partitions import is_dask, rows_of
 from rareratio.numerics.rows import Block, Rows
+from rareratio.tables.encoder import Encoder
+from rareratio.tables.intake import load
+from rareratio.tables.moments import Moments
+from rareratio.tables.outcome import target_outcome
+from rareratio.tables.schema import Column, Term
+from rareratio.tables.stacking import Stacked
 
 #: One number for each row: a NumPy array, or a Dask array if the table is lazy.
 PerRow: TypeAlias = Any
@@ -30,14 +32,14 @@ class Side:
     seed: int
     log_ratio: PerRow = None
 
-    def carrying(self, weight: PerRow = None, values: PerRow = None) -> Rows:
-        """The rows with these weights, and with `values` as their offset."""
-        return rows_of(self.x, self.is_target, weight, values)
+    def carrying(self, weight: PerRow = None, **values: PerRow) -> Rows:
+        """The rows with these weights, and these values by name."""
+        return rows_of(self.x, self.is_target, weight=weight, **values)
 
     @cached_property
     def rows(self) -> Rows:
-        """The unweighted rows. Their offset is the log ratio."""
-        return self.carrying(values=self.log_ratio)
+        """The unweighted rows, with their log ratio."""
+        return self.carrying(log_ratio=self.log_ratio)
 
     @cached_property
     def moments(self) -> Moments:
@@ -54,8 +56,7 @@ class Side:
 
     @property
     def sample_log_ratio(self) -> Array:
-        assert self.sample.offset is not None
-        return self.sample.offset
+        return self.sample["log_ratio"]
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -73,12 +74,13 @@ class Pair:
     def of(both: Stacked, categorical: Any, seed: int) -> "Pair":
         resolve = partial(target_outcome, target_label=1)
         encoder = load(
-            both, both.labels, resolve, categorical=categorical, every_level=True
+            both, both.labels, resolve, categorical=categorical, every_level=True, pooled=True
         ).encoder
         # Findings are worked out on demand, so they must not depend on the caller's arrays.
-        target, source = (
-            x if is_dask(x) else np.array(x, float) for x in map(encoder.transform, both.tables)
-        )
+        with held_back():  # the rare levels of one sample are no news
+            target, source = (
+                x if is_dask(x) else np.array(x, float) for x in map(encoder.transform, both.tables)
+            )
         return Pair(encoder, Side(source, False, seed), Side(target, True, seed))
 
     def scored(self, *, source: PerRow, target: PerRow) -> "Pair":

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import ndtri
 
 from rareratio.base.types import Array, Indices
-from rareratio.features.encoder import Term
-from rareratio.numerics.kernel_sums import kernel_matrix
+from rareratio.tables.schema import Term
+from rareratio.terms.blocks import Bumps
 
 _KNOTS = 100
 #: The frequencies of the cosines of a column's ranks, which show bumps, gaps and steps.
@@ -17,7 +17,6 @@ _WAVES = (3, 4, 5, 6)
 _MOST_JOINT_TERMS, _MOST_PAIRS = 200, 600
 #: The width of each family of kernel terms, as a share of the rows' spread, and its size.
 _KERNELS = ((1.0, 40), (0.4, 40))
-_LANDMARKS = 120
 #: Prior variances of a shift, in squared standard errors, near where one starts to show: for a
 #: term that shifts alone, a family that shifts together, and the leading kernel term.
 _ALONE, _TOGETHER, _LEADING = 6.0, 4.0, 2.0
@@ -40,7 +39,7 @@ class Probes:
     joint: Indices
     whitening: Array
     pairs: tuple[Indices, Indices]
-    kernels: tuple[tuple[float, Array, Array], ...]
+    kernels: tuple[Bumps, ...]
     #: The standard deviations of each family's terms.
     units: tuple[Array, ...] = ()
 
@@ -54,7 +53,8 @@ class Probes:
         z = ((z - centre) / scale)[joint]
         curved = np.array([j for j, (knots, _) in scores.items() if len(knots) > 2], np.intp)
         pairs = _pairs([terms[j] for j in joint])
-        kernels = tuple(_kernel(z.T, *shape) for shape in _KERNELS)
+        stretch = np.full(len(z), len(z) ** -0.5)
+        kernels = tuple(Bumps.fit(z.T, stretch / width, size) for width, size in _KERNELS)
         probes = Probes(scores, centre, scale, curved, joint, _whitening(z), pairs, kernels)
         return replace(probes, units=tuple(map(_spread, probes._families(x))))
 
@@ -70,7 +70,7 @@ class Probes:
         bounded = np.tanh(white / 2).astype(np.float32)
         spreads = z[self.curved] ** 2, np.exp(-(z[self.curved] ** 2) / 2)
         pairs = bounded[self.pairs[0]] * bounded[self.pairs[1]]
-        bumps = [m.T @ kernel_matrix(z[self.joint].T / w, p).T for w, p, m in self.kernels]
+        bumps = [kernel.terms(z[self.joint].T).T for kernel in self.kernels]
         angles = (np.pi / 2 * (1 + ranks[self.curved])).astype(np.float32)
         waves = np.vstack([np.cos(frequency * angles) for frequency in _WAVES])
         return [ranks, white, *spreads, waves, pairs, *bumps]
@@ -134,16 +134,3 @@ def _pairs(terms: Sequence[Term]) -> tuple[Indices, Indices]:
     first, second = np.nonzero(np.triu(owner[:, None] != owner))
     chosen = np.random.default_rng(0).permutation(len(first))[:_MOST_PAIRS]
     return first[chosen], second[chosen]
-
-
-def _kernel(z: Array, width: float, size: int) -> tuple[float, Array, Array]:
-    """The leading principal components of a Gaussian kernel, through a few landmarks."""
-    width *= np.sqrt(z.shape[1])
-    points = z[:_LANDMARKS] / width
-    variances, axes = np.linalg.eigh(kernel_matrix(points, points))
-    kept = variances > 1e-6 * variances[-1]
-    mixing = axes[:, kept] / np.sqrt(variances[kept])
-    terms = kernel_matrix(z / width, points) @ mixing
-    terms -= terms.mean(axis=0)
-    variances, axes = np.linalg.eigh(terms.T @ terms / len(terms))
-    return width, points, mixing @ axes[:, variances >= min(1e-9, variances[-1])][:, -size:]

@@ -11,9 +11,9 @@ import numpy as np
 from rareratio.base.checks import check_count, check_seed
 from rareratio.base.threads import single_threaded_blas, thread_map
 from rareratio.base.types import Array, TableLike
-from rareratio.features.stacking import Stacked
 from rareratio.shift.pair import Pair
 from rareratio.shift.probes import Probes
+from rareratio.tables.stacking import Stacked
 
 PERMUTATIONS = 999
 #: Longer samples are averaged in random groups, which are as exchangeable as their rows.

@@ -8,23 +8,27 @@ from typing import Any, Self
 import numpy as np
 from sklearn import config_context
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_classifier
-from sklearn.metrics import check_scoring
-from sklearn.model_selection import KFold, StratifiedKFold, check_cv
+from sklearn.metrics import check_scoring, get_scorer
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV, check_cv
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from rareratio.base.checks import check_count, check_number, check_seed, check_weights
 from rareratio.base.display import Table
 from rareratio.base.errors import InputError, warn
+from rareratio.base.findings import Finding
 from rareratio.base.types import Array, TableLike
-from rareratio.features.columns import Source
-from rareratio.shift.callers import in_cross_validation, whole_target
+from rareratio.fitting.folds import draw_folds
 from rareratio.shift.comparison import compare
 from rareratio.shift.held_out import ratio_estimator
+from rareratio.shift.targets import Unsplit, check_same_columns, check_whole
+from rareratio.tables.columns import Source
 
 _FLATTENINGS = (0.0, 0.25, 0.5, 0.75, 1.0)
+#: With this share of the target uncovered, the two tables may well be in different units.
+_APART = 0.5
 
 
 def _delegated(name: str) -> Any:
@@ -80,6 +84,7 @@ class ImportanceWeighted(MetaEstimatorMixin, BaseEstimator):
     """
 
     __metadata_request__fit = {"X_target": True}  # noqa: RUF012  (scikit-learn's own protocol)
+    _is_copy = False
 
     def __init__(
         self,
@@ -126,21 +131,28 @@ class ImportanceWeighted(MetaEstimatorMixin, BaseEstimator):
         seed, n_rows = check_seed(self.random_state), Source.of(X).shape[0]
         ratio = ratio_estimator(self.ratio, "ratio", self.categorical, seed)
         if X_target is None:
-            warn("No X_target was passed to fit, so the rows are not weighted.")
+            warn(
+                Finding("no target", "No X_target was passed to fit, so the rows are not weighted.")
+            )
             self.ratio_ = None
             return np.ones(n_rows)
-        target = whole_target(X_target, n_rows)
+        vouched = isinstance(X_target, Unsplit)
+        if self._is_copy and not vouched:
+            check_whole(X, X_target)
+        target = X_target.table if vouched else X_target
         comparison = compare(source=X, target=target, estimator=ratio, random_state=seed)
+        if not vouched:
+            check_same_columns(X, target, apart=comparison.uncovered > _APART)
         self.ratio_ = comparison.estimator
         return comparison.weights
 
     def _cross_validate(self, X: TableLike, y: Any, weights: Array) -> Table:
         """Train with each power of the weights, and always score with the full ones."""
         folds, classifies = self.cv, is_classifier(self.estimator)
-        if np.isscalar(folds):
-            kind, seed = StratifiedKFold if classifies else KFold, check_seed(self.random_state)
-            folds = kind(check_count("cv", folds, 2), shuffle=True, random_state=seed)
         table, labels, scores, masses = Source.of(X), np.asarray(y), [], []
+        if np.isscalar(folds):
+            strata = labels if classifies and labels.ndim == 1 else np.zeros(len(labels))
+            folds = draw_folds(strata, check_count("cv", folds, 2), check_seed(self.random_state))
         for train, test in check_cv(folds, y, classifier=classifies).split(X, y):
             seen, held = ((table.rows(rows).native, labels[rows]) for rows in (train, test))
             powers = (_flattened(weights[train], power) for power in _FLATTENINGS)
@@ -163,14 +175,21 @@ class ImportanceWeighted(MetaEstimatorMixin, BaseEstimator):
         return np.ones(Source.of(X).shape[0]) if self.ratio_ is None else self.ratio_.predict(X)
 
     def score(self, X: TableLike, y: Any, sample_weight: Any = None) -> float:
-        """The estimator's own score.
+        """The estimator's own score on the target, estimated from held-out *source* rows.
 
-        Inside scikit-learn's cross-validation the rows are held-out source rows, so there they
-        are weighted by their `importance`, and the score estimates that on the target.
+        The rows are weighted by their `importance`, in cross-validation and outside it alike.
+        For labelled rows of the target itself, use ``estimator_.score``.
         """
-        check_is_fitted(self)
-        weights = self.importance(X) if in_cross_validation() else None
-        return _weighted_score(self.estimator_, None, X, y, _product(weights, sample_weight))
+        weights = self.importance(X)
+        if _are_from_target(weights):
+            text = (
+                "These rows look more like the target than the source, but score weights them as "
+                "source rows. For target rows use estimator_.score, or a scorer of scikit-learn's."
+            )
+            warn(Finding("target rows", text))
+        if sample_weight is not None:
+            weights = weights * check_weights("sample_weight", sample_weight, len(weights))
+        return _weighted_score(self.estimator_, None, X, y, weights)
 
     @property
     def classes_(self) -> Any:
@@ -183,6 +202,11 @@ class ImportanceWeighted(MetaEstimatorMixin, BaseEstimator):
     @property
     def feature_names_in_(self) -> Any:
         return self.estimator_.feature_names_in_
+
+    def __sklearn_clone__(self) -> Self:
+        copy = super().__sklearn_clone__()
+        copy._is_copy = True
+        return copy
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "estimator_")
@@ -230,10 +254,10 @@ def _flattened(weights: Array, power: float) -> Array:
     return weights**power / np.mean(weights**power)
 
 
-def _product(weights: Array | None, given: Any) -> Any:
-    if weights is None or given is None:
-        return given if weights is None else weights
-    return weights * check_weights("sample_weight", given, len(weights))
+def _are_from_target(ratios: Array) -> bool:
+    """The mean log ratio is below 0 over the source, and above 0 over the target."""
+    logs = np.log(np.maximum(ratios, 1e-300))
+    return bool(logs.mean() > 0.01 + 3 * logs.std() / np.sqrt(len(logs)))
 
 
 def _weight_keyword(estimator: Any) -> str:
@@ -253,12 +277,31 @@ def _weight_keyword(estimator: Any) -> str:
 
 
 def _fit_weighted(estimator: Any, X: TableLike, y: Any, weights: Array) -> Any:
-    # Routing would need a request on every step; addressing the last step by name needs none.
-    with config_context(enable_metadata_routing=False):
-        return clone(estimator).fit(X, y, **{_weight_keyword(estimator): weights})
+    """Weights are addressed by name, but scikit-learn's threshold classifiers need them routed."""
+    copy, parts = clone(estimator), [estimator, *estimator.get_params().values()]
+    routed = any(
+        isinstance(p, FixedThresholdClassifier | TunedThresholdClassifierCV) for p in parts
+    )
+    with config_context(enable_metadata_routing=routed):
+        if routed:
+            _request_weights(copy)
+        return copy.fit(X, y, **{"sample_weight" if routed else _weight_keyword(copy): weights})
+
+
+def _request_weights(estimator: Any, *, wanted: bool = True) -> None:
+    """Ask for the weights in the step that learns and in its scorer, but in no transformer."""
+    if isinstance(estimator, Pipeline):
+        for name, step in estimator.steps:
+            _request_weights(step, wanted=wanted and name == estimator.steps[-1][0])
+        return
+    if hasattr(estimator, "fit") and has_fit_parameter(estimator, "sample_weight"):
+        estimator.set_fit_request(sample_weight=wanted)
+    if getattr(estimator, "scoring", None) is not None:
+        estimator.scoring = get_scorer(estimator.scoring).set_score_request(sample_weight=wanted)
+    if getattr(estimator, "estimator", None) is not None:
+        _request_weights(estimator.estimator, wanted=wanted)
 
 
 def _weighted_score(estimator: Any, scoring: Any, X: TableLike, y: Any, weights: Any) -> float:
     with config_context(enable_metadata_routing=False):
-        given = {} if weights is None else {"sample_weight": weights}
-        return float(check_scoring(estimator, scoring)(estimator, X, y, **given))
+        return float(check_scoring(estimator, scoring)(estimator, X, y, sample_weight=weights))

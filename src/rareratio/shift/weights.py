@@ -10,7 +10,6 @@ from scipy.optimize import brentq
 from rareratio.base.checks import listing
 from rareratio.base.errors import InputError
 from rareratio.base.types import Array
-from rareratio.features.moments import Moments
 from rareratio.numerics.objective import Objective
 from rareratio.numerics.penalties import Penalty
 from rareratio.numerics.poisson import PoissonProcess
@@ -18,6 +17,7 @@ from rareratio.numerics.rows import Block, Rows
 from rareratio.numerics.scaling import Scaling
 from rareratio.numerics.solver import minimise
 from rareratio.shift.pair import Pair, PerRow, Side
+from rareratio.tables.moments import Moments
 
 #: Weights are tallied in this many bins of their logarithm, between these bounds.
 _BINS, _LOG_RANGE = 20_000, (-50.0, 30.0)

@@ -3,28 +3,19 @@
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from itertools import product
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rareratio.base.checks import check_count
 from rareratio.base.display import Summary, Table
-from rareratio.base.errors import InputError
 from rareratio.base.types import Array
 from rareratio.theory.combiner import Combiner
 from rareratio.theory.copulas import Copula, MaxStable
-from rareratio.theory.copulas.numerical import has_copula
-from rareratio.theory.derivatives import quiet
-from rareratio.theory.links import CLogLog, Link
-from rareratio.theory.predictors import LogSumExp
-
-if TYPE_CHECKING:
-    from rareratio.theory.model import DetectableModel
+from rareratio.theory.links import Link
 
 #: Far above the rounding of any built-in family, and of users' formulas at moderate points.
 _TOLERANCE = 1e-7
 _POINTS = 300
-_MOST_GROUPS = 12
+MOST_GROUPS = 12
 _GRID_POINTS = 20_000
 _LEAST_MASS = -1e-11
 
@@ -219,27 +210,3 @@ def equivariant(predictor: Callable[[Array], Array], link: Link, n_groups: int) 
             reason = f"Q(z - {-shift:g}) is {{}}, Q(z) - {-shift:g} {{}}"
             verdicts.append(compared(moved[kept], wanted[kept], z[kept], reason))
     return _first_failure(Verdict(True, exact=False), *verdicts)
-
-
-@quiet
-def classify(model: "DetectableModel", n_groups: int) -> Classification:
-    """All five verdicts. Those about the copula do not apply to a model that has none."""
-    if check_count("n_groups", n_groups, 2) > _MOST_GROUPS:
-        raise InputError(f"n_groups must be at most {_MOST_GROUPS}, as a box has 2**K corners.")
-    model.check_groups(n_groups)
-    combine, (link, *others) = model.combine, dict.fromkeys(model.group_links(n_groups))
-    if others:
-        shifts = Verdict(None, reason="the links differ, so there is no predictor")
-    elif isinstance(combine, LogSumExp) or (link == CLogLog() and isinstance(combine, MaxStable)):
-        shifts = Verdict(True)
-    else:
-        shifts = equivariant(model.predictor, link, n_groups)
-    triggers = detectable(combine, n_groups)
-    if triggers and (isinstance(combine, Copula) or has_copula(link, combine)):
-        copula = model.as_copula()
-        classes = [check(copula, n_groups) for check in (true_copula, archimedean, max_stable)]
-    else:
-        reason = "no copula: the link is 0 at finite scores" if triggers else "not detectable"
-        classes = [Verdict(None, reason=reason)] * 3
-    true, quasi_linear, stable = classes
-    return Classification(repr(model), n_groups, triggers, true, quasi_linear, stable, shifts)

@@ -64,8 +64,8 @@ def differentiate(
     if order == 1:
         return Derivatives(value, gradient)
     hessian = np.empty((len(at), *at.shape))
-    hessian[groups, groups] = bends = (up + down - 2 * value) / step**2
+    hessian[groups, groups] = curvatures = (up + down - 2 * value) / step**2
     for j, k in combinations(groups, 2):
         both = (moved(1, j, k) + moved(-1, j, k) - 2 * value) / step**2
-        hessian[j, k] = hessian[k, j] = (both - bends[j] - bends[k]) / 2
+        hessian[j, k] = hessian[k, j] = (both - curvatures[j] - curvatures[k]) / 2
     return Derivatives(value, gradient, hessian)

@@ -9,6 +9,7 @@ from rareratio.base.checks import check_number
 from rareratio.base.errors import InputError
 from rareratio.base.types import Array
 from rareratio.theory import copulas, links
+from rareratio.theory.checks import check_combiner, check_link_count, resolve_links
 from rareratio.theory.combiner import Combiner, shares
 from rareratio.theory.copulas.numerical import Induced
 from rareratio.theory.derivatives import (
@@ -21,7 +22,6 @@ from rareratio.theory.derivatives import (
     through,
 )
 from rareratio.theory.logscale import log_exp_q_derivatives
-from rareratio.theory.parts import check_combiner, check_link_count, resolve_links
 from rareratio.theory.predictors import LogSumExp, Predictor
 
 

@@ -77,8 +77,8 @@ def mirror(s: Array, order: int) -> Derivatives:
     slope = np.where(sure, -hazard, np.where(rare, 1 / s, -hazard * odds / other))
     if order == 1:
         return Derivatives(value, slope)
-    bend = np.where(sure, 1.0, np.where(rare, -slope, 1 - hazard * (1 + odds) - slope))
-    return Derivatives(value, slope, slope * bend)
+    curvature = np.where(sure, 1.0, np.where(rare, -slope, 1 - hazard * (1 + odds) - slope))
+    return Derivatives(value, slope, slope * curvature)
 
 
 def logarithm(result: Derivatives) -> Derivatives:

@@ -6,13 +6,24 @@ from typing import Any
 
 import numpy as np
 
+from rareratio.base.checks import check_count
 from rareratio.base.errors import InputError
 from rareratio.base.types import Array, Mask
 from rareratio.theory import links
-from rareratio.theory.classification import Classification, classify
+from rareratio.theory.checks import check_combiner, check_link_count, resolve_links
+from rareratio.theory.classification import (
+    MOST_GROUPS,
+    Classification,
+    Verdict,
+    archimedean,
+    detectable,
+    equivariant,
+    max_stable,
+    true_copula,
+)
 from rareratio.theory.combiner import Combiner, shares
-from rareratio.theory.copulas.base import Copula, PlainCopula, unit_points
-from rareratio.theory.copulas.numerical import Induced
+from rareratio.theory.copulas.base import Copula, MaxStable, PlainCopula, unit_points
+from rareratio.theory.copulas.numerical import Induced, has_copula
 from rareratio.theory.derivatives import (
     Derivatives,
     after,
@@ -28,7 +39,6 @@ from rareratio.theory.derivatives import (
 )
 from rareratio.theory.limit import Limit, tail_index
 from rareratio.theory.logscale import EXP_RANGE, log_event
-from rareratio.theory.parts import check_combiner, check_link_count, resolve_links
 from rareratio.theory.predictors import LogSumExp
 
 _CLOGLOG = links.CLogLog()
@@ -184,16 +194,38 @@ class DetectableModel:
         """What the model becomes as events grow rare: ``n G(c_n + d_n z)`` tends to ``g(z)``."""
         return Limit(tail_index(self.link), self.combine, self.link)
 
+    @quiet
     def classify(self, n_groups: int = 2) -> Classification:
         """Is the model detectable, a true copula, Archimedean, max-stable, equivariant?
 
-        Each "no" comes with a point that shows it.
+        Each "no" comes with a point that shows it. The verdicts on the copula do not apply to a
+        model that has none.
 
         >>> verdicts = DetectableModel("logit", LogSumExp(0.5)).classify()
         >>> verdicts.archimedean.holds, verdicts.true_copula.holds
         (True, False)
         """
-        return classify(self, n_groups)
+        if check_count("n_groups", n_groups, 2) > MOST_GROUPS:
+            raise InputError(f"n_groups must be at most {MOST_GROUPS}, as a box has 2**K corners.")
+        self.check_groups(n_groups)
+        combine, (link, *others) = self.combine, dict.fromkeys(self.group_links(n_groups))
+        if others:
+            shifts = Verdict(None, reason="the links differ, so there is no predictor")
+        elif isinstance(combine, LogSumExp) or (
+            link == _CLOGLOG and isinstance(combine, MaxStable)
+        ):
+            shifts = Verdict(True)
+        else:
+            shifts = equivariant(self.predictor, link, n_groups)
+        triggers = detectable(combine, n_groups)
+        if triggers and (isinstance(combine, Copula) or has_copula(link, combine)):
+            copula = self.as_copula()
+            classes = [check(copula, n_groups) for check in (true_copula, archimedean, max_stable)]
+        else:
+            reason = "no copula: the link is 0 at finite scores" if triggers else "not detectable"
+            classes = [Verdict(None, reason=reason)] * 3
+        true, quasi_linear, stable = classes
+        return Classification(repr(self), n_groups, triggers, true, quasi_linear, stable, shifts)
 
     def _scores(self, z: Any) -> Array:
         scores = by_group(z)

@@ -15,9 +15,9 @@ from rareratio.base.display import Summary, Table
 from rareratio.base.errors import InputError
 from rareratio.base.types import Array
 from rareratio.cli.cluster import all_rows, cluster_for
-from rareratio.cli.compare import Weighting
 from rareratio.cli.inputs import kind_of, open_tables, read_columns, read_predictors, with_result
-from rareratio.cli.options import Columns, Output, Reading
+from rareratio.cli.options.compare import Weighting
+from rareratio.cli.options.shared import Columns, Output, Reading
 from rareratio.cli.output import Log, Results, results_folder
 from rareratio.files.tables import TableFile
 from rareratio.files.writing import write_table

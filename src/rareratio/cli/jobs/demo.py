@@ -3,10 +3,10 @@
 import shlex
 from pathlib import Path
 
-from rareratio.cli.compare import Weighting, compare
-from rareratio.cli.fit import fit
-from rareratio.cli.jobs import simulated
-from rareratio.cli.options import Columns, Output
+from rareratio.cli.jobs import compare, fit, simulated
+from rareratio.cli.options.compare import Weighting
+from rareratio.cli.options.fit import AUTOMATIC
+from rareratio.cli.options.shared import ALL_COLUMNS, AS_FOUND, Columns, Output
 from rareratio.cli.output import results_folder
 from rareratio.files.writing import write_table
 
@@ -26,7 +26,7 @@ def _failures(path: Path, out: Path) -> None:
     write_table(path, [machines])
     print("1. Machines fail in three ways. Can a fit find them, without being told the causes?")
     _show("fit", path, "--event", "failure", "--ignore", "cause", "--out", out)
-    fit(path, event="failure", columns=Columns(ignore=("cause",)), output=Output(out=out))
+    fit.run(path, "failure", AUTOMATIC, Columns(ignore=("cause",)), Output(out=out), AS_FOUND)
     print("\nThe true causes:")
     causes = machines.filter(failure=1)["cause"].to_list()
     for cause, columns in simulated.CAUSES.items():
@@ -40,7 +40,7 @@ def _spending(source: Path, target: Path, out: Path) -> None:
     print("\n2. A survey reached the wrong mix of people. What do the real customers spend?")
     _show("compare", "--source", source, "--target", target, "--outcome", "spend", "--out", out)
     weighting = Weighting(outcome=("spend",))
-    compare(source=source, target=target, weighting=weighting, output=Output(out=out))
+    compare.run([source, target], weighting, ALL_COLUMNS, Output(out=out), AS_FOUND)
     truth = customers["spend"].to_numpy().mean()
     print(f"\nThe true mean of spend, which the command never saw: {truth:.1f}")
 

@@ -9,9 +9,9 @@ from rareratio.base.checks import listing
 from rareratio.base.errors import InputError
 from rareratio.cli.inputs import read_columns
 from rareratio.cli.output import Log
-from rareratio.features.outcome import event_outcome
-from rareratio.features.values import level_name
 from rareratio.files.tables import TableFile
+from rareratio.tables.outcome import event_outcome
+from rareratio.tables.values import level_name
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,9 +11,9 @@ from sklearn.base import clone
 import rareratio as rr
 from rareratio.base.checks import check_number, listing
 from rareratio.base.display import Summary
+from rareratio.base.findings import Finding
 from rareratio.base.types import Array, Indices, Mask
 from rareratio.cli.cluster import cluster_for, lazy_rows
-from rareratio.cli.fit import EventModel
 from rareratio.cli.inputs import (
     open_tables,
     read_columns,
@@ -22,12 +22,13 @@ from rareratio.cli.inputs import (
     read_weights,
 )
 from rareratio.cli.jobs.event import Event, read_event, read_outcomes
-from rareratio.cli.options import Columns, Output, Reading
+from rareratio.cli.options.fit import EventModel
+from rareratio.cli.options.shared import Columns, Output, Reading
 from rareratio.cli.output import Log, Results, results_folder
 from rareratio.files.tables import TableFile
 from rareratio.report import leaks
 from rareratio.report.events import CONSTANT, LOGISTIC, OURS, EventReport
-from rareratio.report.held_out import Folds, HeldOut
+from rareratio.report.held_out import HeldOut, HoldOut
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,24 +143,22 @@ def _hold_out(estimator: Any, rows: _Rows, options: EventModel, n_terms: int) ->
         LOGISTIC: lambda train, test: rows.fit(plain, train).predict_risk(rows.table[test]),
         CONSTANT: lambda _, test: np.full(len(test), np.average(rows.event, weights=weight)),
     }
-    return Folds(options.folds, options.seed, rows.cluster).run(
+    return HoldOut(options.folds, options.seed, rows.cluster).run(
         methods, rows.event, weight, n_terms
     )
 
 
-def _leaks(rows: _Rows, event: str) -> list[str]:
+def _leaks(rows: _Rows, event: str) -> list[Finding]:
+    if names := leaks.separating_columns(rows.table, rows.event):
+        text = f"Probably a leak: {listing(names)} alone predicts {event} almost perfectly."
+    elif levels := leaks.certain_levels(rows.table, rows.event):
+        text = f"Perhaps a leak: practically every row with {listing(levels)} has {event}."
+    else:
+        return []
     advice = (
         "If that is known only after the event, or is an identifier, leave it out with --ignore."
     )
-    if names := leaks.separating_columns(rows.table, rows.event):
-        return [
-            f"Probably a leak: {listing(names)} alone predicts {event} almost perfectly. {advice}"
-        ]
-    if levels := leaks.certain_levels(rows.table, rows.event):
-        return [
-            f"Perhaps a leak: practically every row with {listing(levels)} has {event}. {advice}"
-        ]
-    return []
+    return [Finding("leak", f"{text} {advice}")]
 
 
 def _summary(report: EventReport, n_unknown: int) -> Summary:

@@ -12,7 +12,7 @@ from rareratio.base.checks import listing
 from rareratio.base.display import printable
 from rareratio.base.errors import InputError
 from rareratio.cli.inputs import kind_of, open_tables, read_columns, with_result
-from rareratio.cli.options import Reading
+from rareratio.cli.options.shared import Reading
 from rareratio.cli.output import Log
 from rareratio.files.models import load, predictor_of
 from rareratio.files.tables import TableFile

@@ -22,15 +22,15 @@ from rareratio.cli.inputs import (
     read_predictors,
     read_weights,
 )
-from rareratio.cli.options import Columns, Output, Reading
+from rareratio.cli.options.presence import PresenceModel
+from rareratio.cli.options.shared import Columns, Output, Reading
 from rareratio.cli.output import Log, Results, results_folder
-from rareratio.cli.presence import PresenceModel
-from rareratio.features.stacking import concatenate
 from rareratio.files.layout import tidy_name
 from rareratio.files.tables import TableFile
 from rareratio.report import leaks
-from rareratio.report.held_out import Folds, HeldOut
+from rareratio.report.held_out import HeldOut, HoldOut
 from rareratio.report.presence import LINEAR, OURS, PresenceReport
+from rareratio.tables.stacking import concatenate
 
 
 def run(
@@ -61,7 +61,7 @@ def run(
         )
     with log.stage("Refitting, to try the model on held-out rows"):
         held_out = _hold_out(
-            estimator, presences, background, weight, Folds(options.folds, options.seed)
+            estimator, presences, background, weight, HoldOut(options.folds, options.seed)
         )
     what = f"the presences in {files[1].label}" if options.only is None else options.only
     subject = f"{files[1].label} against {files[0].label} · {background.width:,} columns"
@@ -116,7 +116,7 @@ def _hold_out(
     presences: pl.DataFrame,
     background: pl.DataFrame,
     weight: Array | None,
-    folds: Folds,
+    folds: HoldOut,
 ) -> HeldOut | None:
     table: pl.DataFrame = concatenate(target=presences, source=background)
     event = np.arange(table.height) < presences.height

@@ -10,35 +10,38 @@ import numpy as np
 from scipy.special import gammaln
 
 from rareratio.base.types import Array, Indices
-from rareratio.features.standard import StandardColumns
-from rareratio.features.warps import Warp
+from rareratio.numerics.functions import Function, Sum, chain
 from rareratio.numerics.rows import Block
+from rareratio.terms.standard import StandardColumns
+from rareratio.terms.warps import Warp, blurred_range
 
 _GAUSSIAN, _TAILS = 1e4, (12.0, 7.0, 4.5, 3.0, 2.0)
 _MOST_COLUMNS, _MOST_COMPONENTS, _SEARCH_ROWS = 8, 6, 1_500
+#: The mean of a smaller component could be one person's row.
+_LEAST_SHARE, _FEWEST_MEMBERS = 0.03, 20
 
 
 @dataclass(frozen=True, eq=False)
 class Mixture:
-    """Student components with `freedom` degrees of freedom. Points are the columns of `x`."""
+    """Student components with `df` degrees of freedom. Points are the columns of `x`."""
 
     shares: Array
     means: Array
     whiteners: Array
-    freedom: float
+    df: float
 
     def components(self, x: Array) -> tuple[Array, Array]:
         """The log density of each component times its share, and the squared distances."""
-        width, freedom = len(x), self.freedom
+        width, df = len(x), self.df
         whitened = self.whiteners @ (x - self.means[:, :, None])
         distances = np.einsum("kdn,kdn->kn", whitened, whitened)
         level = np.log(self.shares) + np.log(self.whiteners.diagonal(0, 1, 2)).sum(axis=1)
-        level += gammaln((freedom + width) / 2) - gammaln(freedom / 2) - width / 2 * np.log(freedom)
-        return level[:, None] - (freedom + width) / 2 * np.log1p(distances / freedom), distances
+        level += gammaln((df + width) / 2) - gammaln(df / 2) - width / 2 * np.log(df)
+        return level[:, None] - (df + width) / 2 * np.log1p(distances / df), distances
 
-    def log_density(self, x: Array) -> Array:
-        """Up to a constant that depends on the dimension alone."""
-        return _log_sum(self.components(x)[0])
+    def __call__(self, rows: Array) -> Array:
+        """The log density of each row, up to a constant that depends on the dimension alone."""
+        return _log_sum(self.components(rows.T)[0])
 
 
 def _log_sum(logs: Array) -> Array:
@@ -46,36 +49,22 @@ def _log_sum(logs: Array) -> Array:
     return top + np.log(np.exp(logs - top).sum(axis=0))
 
 
-@dataclass(frozen=True, eq=False)
-class Densities:
-    """The target's and the source's density in some standard columns."""
-
-    columns: Indices
-    standard: StandardColumns
-    target: Mixture
-    source: Mixture
-
-    def score(self, x: Array) -> Array:
-        z = self.standard(x[:, self.columns]).T
-        return self.target.log_density(z) - self.source.log_density(z)
-
-
 def fit_densities(
     sample: Block, standard: StandardColumns, relevance: Array
-) -> tuple[Densities, Array] | None:
+) -> tuple[Function, Array] | None:
     """The densities and each row's held-out log ratio, if continuous columns hold the shift."""
     columns = _continuous_shifted(sample.x, relevance)
     if columns is None or np.bincount(sample.event).min() < 10 * len(columns):
         return None
-    standard = _elliptical(sample.x[:, columns], standard, columns)
-    z = standard(sample.x[:, columns]).T
+    standard = _elliptical(sample.x, standard, columns)
+    z = standard(sample.x).T
     held_out, mixtures = np.zeros(len(sample)), []
     for side, sign in ((sample.event, 1), (~sample.event, -1)):
         x, weights = np.ascontiguousarray(z[:, side]), sample.weights[side]
         mixtures.append(_best_mixture(x, weights))
-        held_out += sign * mixtures[-1].log_density(z)
+        held_out += sign * mixtures[-1](z.T)
         held_out[side] -= sign * _optimism(mixtures[-1], x, weights)
-    return Densities(columns, standard, *mixtures), held_out
+    return chain(standard, Sum(tuple(mixtures), (1.0, -1.0))), held_out
 
 
 def _continuous_shifted(x: Array, relevance: Array) -> Indices | None:
@@ -95,10 +84,10 @@ def _continuous_shifted(x: Array, relevance: Array) -> Indices | None:
 def _elliptical(x: Array, standard: StandardColumns, columns: Indices) -> StandardColumns:
     """Keep logs, which remove skew. Heavy tails are for the Student to model."""
     warps = tuple(standard.warps[j] if standard.warps[j].kind == "log" else Warp() for j in columns)
-    ones = np.ones(len(columns))
-    plain = StandardColumns(warps, x.min(axis=0), x.max(axis=0), 0 * ones, ones)
-    low, centre, high = np.quantile(plain(x), [0.16, 0.5, 0.84], axis=0)
-    return replace(plain, centre=centre, scale=(high - low) / 2)
+    low, high = blurred_range(x[:, columns])
+    plain = StandardColumns.of(warps, low=low, high=high, columns=columns)
+    below, above = np.quantile(plain(x), [0.16, 0.84], axis=0)
+    return replace(plain, centre=(above + below) / 2, scale=(above - below) / 2)
 
 
 def _best_mixture(x: Array, weights: Array) -> Mixture:
@@ -107,21 +96,22 @@ def _best_mixture(x: Array, weights: Array) -> Mixture:
     some, weight = np.ascontiguousarray(x[:, rows]), weights[rows]
     best, merit = _climb(some, weight, np.ones((1, len(weight))), _GAUSSIAN, 1)
     grown, grown_merit, cost = best, merit, 2.0 + len(x) * (len(x) + 3)
-    for freedom in _TAILS:
-        student, fit = _climb(some, weight, np.ones((1, len(weight))), freedom, 5)
+    for df in _TAILS:
+        student, fit = _climb(some, weight, np.ones((1, len(weight))), df, 5)
         if fit - 2 <= merit:
             break
         best, merit = student, fit - 2
+    least = max(_LEAST_SHARE, _FEWEST_MEMBERS / len(weight))
     for extra in range(1, _MOST_COMPONENTS):
         grown, fit = _climb(some, weight, _split(grown, some), _GAUSSIAN, 15)
-        if fit - extra * cost <= grown_merit:
+        if fit - extra * cost <= grown_merit or grown.shares.min() < least:
             break
         grown_merit = fit - extra * cost
         if grown_merit > merit:
             best, merit = grown, grown_merit
     logs = best.components(x)[0]
-    steps = 1 if len(best.shares) == 1 and best.freedom == _GAUSSIAN else 8
-    return _climb(x, weights, np.exp(logs - _log_sum(logs)), best.freedom, steps)[0]
+    steps = 1 if len(best.shares) == 1 and best.df == _GAUSSIAN else 8
+    return _climb(x, weights, np.exp(logs - _log_sum(logs)), best.df, steps)[0]
 
 
 def _split(mixture: Mixture, x: Array) -> Array:
@@ -136,23 +126,23 @@ def _split(mixture: Mixture, x: Array) -> Array:
 
 
 def _climb(
-    x: Array, weights: Array, membership: Array, freedom: float, steps: int
+    x: Array, weights: Array, membership: Array, df: float, steps: int
 ) -> tuple[Mixture, float]:
     """Steps of EM, and the log-likelihood. A weak prior keeps every covariance regular."""
     trust, prior = np.ones_like(membership), 0.5 * np.eye(len(x))
     for _ in range(steps):
         mass = membership * weights
-        pull = mass * trust
-        total = pull.sum(axis=1) + 1e-9
-        means = pull @ x.T / total[:, None]
+        trusted = mass * trust
+        total = trusted.sum(axis=1) + 1e-9
+        means = trusted @ x.T / total[:, None]
         centred = x - means[:, :, None]
-        scatter = (centred * pull[:, None]) @ centred.transpose(0, 2, 1) + prior
+        scatter = (centred * trusted[:, None]) @ centred.transpose(0, 2, 1) + prior
         whiteners = np.linalg.inv(np.linalg.cholesky(scatter / (total[:, None, None] + 1)))
         counts = mass.sum(axis=1) + 1
-        mixture = Mixture(counts / counts.sum(), means, whiteners, freedom)
+        mixture = Mixture(counts / counts.sum(), means, whiteners, df)
         logs, distances = mixture.components(x)
         density = _log_sum(logs)
-        membership, trust = np.exp(logs - density), (freedom + len(x)) / (freedom + distances)
+        membership, trust = np.exp(logs - density), (df + len(x)) / (df + distances)
     return mixture, float(weights @ density)
 
 
@@ -160,7 +150,7 @@ def _optimism(mixture: Mixture, x: Array, weights: Array) -> Array:
     """How much each row raised its own log density, to first order."""
     logs, distances = mixture.components(x)
     membership = np.exp(logs - _log_sum(logs))
-    trust = (mixture.freedom + len(x)) / (mixture.freedom + distances)
+    trust = (mixture.df + len(x)) / (mixture.df + distances)
     felt = trust * distances
     influence = trust * felt + (felt**2 - 2 * felt + len(x)) / 2 + 1
     counts = membership @ weights + 2

@@ -1,49 +1,66 @@
-"""What the kernel estimators share: merged draws going in, a chain of fitted steps coming out."""
+"""What the kernel estimators share: merged draws going in, a fitted function coming out."""
 
-from collections.abc import Callable
-from typing import Any, TypeAlias
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from rareratio.base.checks import check_count, is_auto
-from rareratio.base.display import Summary
+from rareratio.base.checks import check_count, is_auto, listing
+from rareratio.base.display import Summary, Table
 from rareratio.base.errors import InputError
-from rareratio.base.threads import single_threaded_blas
-from rareratio.base.types import Array, Matrix
-from rareratio.ratio.base import BaseRatio, Samples
-from rareratio.ratio.kernels.basis import TUNING_ROWS, KernelBasis, search_basis, spread_centres
-from rareratio.ratio.kernels.describe import describe_parts
+from rareratio.base.findings import Finding
+from rareratio.base.types import Array
+from rareratio.numerics.functions import Function, Sum, chain
+from rareratio.numerics.rows import thin
+from rareratio.ratio.base import TITLE, BaseRatio
+from rareratio.ratio.kernels.basis import TUNING_ROWS, KernelBasis, search_basis
+from rareratio.ratio.kernels.corrections import Factor
 from rareratio.ratio.kernels.draws import Draws
-from rareratio.ratio.kernels.margins import Margins
+from rareratio.ratio.kernels.margins import normal_scores
+from rareratio.tables.intake import Data
 
-#: Fitted functions that are applied in turn. The last returns the log ratio; none means 0.
-Steps: TypeAlias = tuple[Callable[[Array], Array], ...]
+
+@dataclass(frozen=True, eq=False)
+class KernelFit:
+    """A log ratio, and for the summary the factors that a self-tuned one chose."""
+
+    function: Function
+    factors: Sequence[Factor] = ()
+    warnings: tuple[Finding, ...] = ()
 
 
 class BaseKernelRatio(BaseRatio):
-    """A subclass writes `_fit_steps`."""
+    """A subclass writes `_fit_draws`, which returns None for a ratio of 1."""
 
     bandwidth: Any
+    holds_rows_ = True
 
-    def _fit_steps(self, draws: Draws, samples: Samples) -> Steps:
+    def _fit_draws(self, draws: Draws, data: Data) -> KernelFit | None:
         raise NotImplementedError
 
-    def _fit(self, samples: Samples) -> None:
-        with single_threaded_blas():
-            weights = samples.target_weight, samples.source_weight
-            draws = Draws.merge(samples.target, samples.source, *weights)
-            self.steps_ = self._fit_steps(draws, samples) if samples.terms else ()
+    def _fit(self, data: Data) -> Summary:
+        fit = self._fit_draws(Draws.of(data.rows), data) if data.terms else None
+        self._keep(Sum() if fit is None else fit.function, data)
+        return self._details(fit)
 
-    def _log_ratio(self, x: Matrix) -> Array:
-        for step in self.steps_:
-            x = step(x)
-        return x if self.steps_ else np.zeros(len(x))
-
-    def _details(self) -> Summary:
-        title, names = super()._details().title, [term.name for term in self.encoder_.terms]
-        if not self.steps_ or getattr(self.steps_[-1], "parts", None) == ():
+    def _details(self, fit: KernelFit | None) -> Summary:
+        title, names = TITLE.format(type(self).__name__), [t.name for t in self.encoder_.terms]
+        if fit is None:
             return Summary(title, {}, notes=("No shift beat chance, so the ratio is 1.",))
-        return Summary(title, {}, describe_parts(self.steps_[-1], names))
+        table = {
+            "part": [factor.name for factor in fit.factors],
+            "terms": [listing((names[j] for j in f.columns), most=4) for f in fit.factors],
+            "bandwidth": [factor.bandwidth for factor in fit.factors],
+            "power": [factor.power for factor in fit.factors],
+        }
+        tables = {"parts": Table("Factors of the ratio", table)} if fit.factors else {}
+        return Summary(title, {}, tables, fit.warnings)
+
+
+def fit_of(scores: Function, factors: Sequence[Factor], function: Function) -> KernelFit | None:
+    """The fit that applies `function`, a product of these factors, to the `scores`."""
+    return KernelFit(chain(scores, function), factors) if factors else None
 
 
 class BaseBasisRatio(BaseKernelRatio):
@@ -53,23 +70,23 @@ class BaseBasisRatio(BaseKernelRatio):
 
     def _choose_basis(
         self, draws: Draws, gain_of: Callable[[KernelBasis, Draws], float], pooled: bool
-    ) -> tuple[Steps, Draws, KernelBasis | None]:
-        """The steps that lead to the basis's coordinates, the draws in them, and the basis."""
+    ) -> tuple[Function, Draws, KernelBasis | None]:
+        """The map to the basis's coordinates, the draws in them, and the basis."""
         width = draws.x.shape[1]
-        steps: Steps = ()
+        scores: Function = chain()
         given = None if np.ndim(self.centres) == 0 else check_points("centres", self.centres, width)
-        if is_auto("bandwidth", self.bandwidth):
-            steps = (margins := Margins.fit(draws),)
-            draws, given = draws.at(margins(draws.x)), None if given is None else margins(given)
+        if tuned := is_auto("bandwidth", self.bandwidth):
+            scores, _ = normal_scores(draws)
+            draws, given = draws.at(scores(draws.x)), None if given is None else scores(given)
         if given is None:
             rows = slice(None) if pooled else draws.sides[0]
             count = check_count("centres", self.centres)
-            given = spread_centres(draws.x[rows], draws.shares[rows], count)
-        if not steps:
+            given = draws.x[rows][thin(draws.shares[rows], count)[0]]
+        if not tuned:
             bandwidth = check_widths("bandwidth", self.bandwidth, width)
-            return steps, draws, KernelBasis(np.arange(width), given, bandwidth)
+            return scores, draws, KernelBasis(np.arange(width), given, bandwidth)
         few = draws.thinned(TUNING_ROWS)
-        return steps, draws, search_basis(few, given, lambda basis: gain_of(basis, few))
+        return scores, draws, search_basis(few, given, lambda basis: gain_of(basis, few))
 
 
 def _floats(value: Any) -> Array:

@@ -7,10 +7,11 @@ import numpy as np
 
 from rareratio.base.threads import thread_map
 from rareratio.base.types import Array, Indices
-from rareratio.numerics.kernel_density import thin
-from rareratio.numerics.kernel_sums import kernel_matrix, kernel_sum
-from rareratio.ratio.kernels.draws import Draws
-from rareratio.ratio.kernels.odds import FEWEST_DRAWS
+from rareratio.numerics.functions import Function
+from rareratio.numerics.kernel_density import KernelSum
+from rareratio.numerics.kernel_sums import kernel_matrix, kernel_sum, nystrom_mixing
+from rareratio.ratio.kernels.corrections import Factor
+from rareratio.ratio.kernels.draws import FEWEST_DRAWS, Draws
 from rareratio.ratio.kernels.smoothed import rank_columns
 
 #: A search looks at no more rows of each sample than this.
@@ -33,40 +34,22 @@ class KernelBasis:
     def matrix(self, x: Array) -> Array:
         return kernel_matrix(x[:, self.columns] / self.bandwidth, self.centres / self.bandwidth)
 
-    def combine(self, x: Array, coef: Array) -> Array:
-        """``matrix(x) @ coef``, without the matrix."""
-        return kernel_sum(x[:, self.columns] / self.bandwidth, self.centres / self.bandwidth, coef)
-
     def means(self, draws: Draws, side: slice) -> Array:
         """The mean of each kernel over one sample."""
         points = draws.x[side][:, self.columns] / self.bandwidth
         return kernel_sum(self.centres / self.bandwidth, points, draws.shares[side])
 
-    def orthonormaliser(self) -> Array:
-        """Turns `matrix` into Nystrom features, whose coefficients have the kernel's own norm."""
-        scaled = self.centres / self.bandwidth
-        values, axes = np.linalg.eigh(kernel_matrix(scaled, scaled))
-        # A smooth cut-off, so that rounding cannot decide whether a direction is kept.
-        kept = values > 1e-10 * values[-1]
-        return axes[:, kept] * np.sqrt(values[kept]) / (values[kept] + 1e-8 * values[-1])
+    def mixing(self) -> Array:
+        """Turns `matrix` into features whose coefficients have the kernel's own norm."""
+        return nystrom_mixing(self.centres / self.bandwidth)
 
+    def log_ratio(self, width: int, coef: Array, level: float, floor: float = 1e-300) -> KernelSum:
+        """The log of ``level + matrix(x) @ coef``, kept above `floor`, for x of this width."""
+        unmixing = np.eye(width)[:, self.columns] / self.bandwidth
+        return KernelSum(unmixing, self.centres / self.bandwidth, coef, level, floor)
 
-@dataclass(frozen=True, eq=False)
-class BasisRatio:
-    """The log of ``level + basis @ coef``, which is kept above `floor`."""
-
-    basis: KernelBasis
-    coef: Array
-    level: float
-    floor: float = 1e-300
-
-    def __call__(self, x: Array) -> Array:
-        return np.log(np.maximum(self.level + self.basis.combine(x, self.coef), self.floor))
-
-
-def spread_centres(x: Array, weight: Array, count: int) -> Array:
-    """At most so many rows, spread over the weight."""
-    return x[thin(weight, count)[0]]
+    def factor(self, function: Function) -> Factor:
+        return Factor(f"{len(self.centres)} kernels", self.columns, self.bandwidth.mean(), function)
 
 
 def search_basis(

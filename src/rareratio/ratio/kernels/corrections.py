@@ -14,10 +14,13 @@ from scipy.special import expit
 
 from rareratio.base.threads import thread_map
 from rareratio.base.types import Array, Indices
-from rareratio.numerics.kernel_grid import Grid
+from rareratio.numerics.functions import Function, Sum
+from rareratio.numerics.kernel_density import KernelSum
+from rareratio.numerics.kernel_grid import Grid, GridTable
 from rareratio.numerics.kernel_sums import kernel_sum
 from rareratio.ratio.kernels.draws import Draws
 
+_NAME = "ratio of kernel sums"
 #: Nodes in each coordinate of a grid, by the number of columns.
 _NODES = {1: 128, 2: 64, 3: 32}
 #: In more columns the sums are exact, over at most so many rows of each sample.
@@ -28,23 +31,16 @@ _PSEUDO_COUNTS = (0.1, 0.5, 2.0, 8.0)
 
 
 @dataclass(frozen=True, eq=False)
-class Correction:
-    """A log ratio of kernel sums: a table on a `Grid`, or centres with their two masses."""
+class Factor:
+    """A factor of a ratio: ``exp(power * function)``, which reads only some `columns`."""
 
+    name: str
     columns: Indices
-    bandwidth: float
-    pseudo_count: float
-    #: The rise in leave-one-out log likelihood, beyond what chance would give.
-    gain: float
-    support: Grid | Array
-    values: Array
-
-    def __call__(self, x: Array) -> Array:
-        x = x.T[self.columns].T
-        if isinstance(self.support, Grid):
-            return self.support.interpolate(self.values, x)
-        sums = kernel_sum(x / self.bandwidth, self.support / self.bandwidth, self.values)
-        return _log_factor(sums.T, self.pseudo_count)
+    bandwidth: float | None
+    function: Function
+    #: The rise in held-out log likelihood, beyond what chance would give.
+    gain: float = 0.0
+    power: float = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,13 +50,13 @@ class Residuals:
     draws: Draws
     log_odds: Array
 
-    def correction(self, columns: Sequence[int], rivals: int = 1) -> Correction:
+    def correction(self, columns: Sequence[int], rivals: int = 1) -> Factor:
         """The best correction in these columns, one of so many `rivals` that are being tried."""
         chance = 1.5 + np.log(rivals)
         fit = _on_grid if len(columns) in _NODES else _on_centres
         return fit(self, np.sort(columns), chance)
 
-    def corrections(self, subsets: Sequence[Sequence[int]]) -> list[Correction]:
+    def corrections(self, subsets: Sequence[Sequence[int]]) -> list[Factor]:
         """The correction in each set of columns, the best first."""
         fitted = thread_map(lambda columns: self.correction(columns, self.rivals(subsets)), subsets)
         return sorted(fitted, key=lambda correction: -round(correction.gain, 6))
@@ -78,10 +74,6 @@ class Residuals:
 def held_out_gain(mass: Array, right: Array, wrong: Array) -> float:
     """The rise in log likelihood if the odds of each row's own sample grow by right / wrong."""
     return float(2 * mass @ np.log(2 * right / (right + wrong)))
-
-
-def _log_factor(sums: Array, pseudo_count: float) -> Array:
-    return np.log((sums[0] + pseudo_count) / (sums[1] + pseudo_count))
 
 
 def _tune(
@@ -114,7 +106,7 @@ def _bandwidths(x: Array, least: float) -> Array:
     return _BANDWIDTHS[: max(1, (max(least, resolution / 4) <= _BANDWIDTHS).sum())]
 
 
-def _on_grid(residuals: Residuals, columns: Indices, chance: float) -> Correction:
+def _on_grid(residuals: Residuals, columns: Indices, chance: float) -> Factor:
     draws, (mass, own) = residuals.draws, residuals.masses()
     x = draws.x.T[columns].T
     # Bandwidths shrink as samples grow, and the nodes must stay closer than that.
@@ -133,11 +125,12 @@ def _on_grid(residuals: Residuals, columns: Indices, chance: float) -> Correctio
     gain, bandwidth, count = _tune(
         sums_at, candidates, node_mass, binned[side, 1, node] / node_mass
     )
-    table = _log_factor(grid.smooth(tables, bandwidth), count)
-    return Correction(columns, bandwidth, count, gain - chance, grid, table)
+    target, source = grid.smooth(tables, bandwidth) + count
+    function = GridTable(columns, grid, np.log(target / source))
+    return Factor(_NAME, columns, bandwidth, function, gain - chance)
 
 
-def _on_centres(residuals: Residuals, columns: Indices, chance: float) -> Correction:
+def _on_centres(residuals: Residuals, columns: Indices, chance: float) -> Factor:
     rows, draws = residuals.draws.pick(_CENTRES)
     prior = draws.log_odds - residuals.draws.log_odds
     mass, own = Residuals(draws, residuals.log_odds[rows] + prior).masses()
@@ -156,4 +149,8 @@ def _on_centres(residuals: Residuals, columns: Indices, chance: float) -> Correc
     gain, bandwidth, count = _tune(sums_at, _bandwidths(x, 0.2), checked_mass, own[checked])
     # A gain that is measured on some of the rows is noisier.
     chance *= len(x) / len(checked)
-    return Correction(columns, bandwidth, count, gain - chance, x, values)
+    unmixing = np.eye(draws.x.shape[1])[:, columns] / bandwidth
+    sums = tuple(
+        KernelSum(unmixing, x[side] / bandwidth, mass[side], count) for side in draws.sides
+    )
+    return Factor(_NAME, columns, bandwidth, Sum(sums, (1.0, -1.0)), gain - chance)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import betaln
 
 from rareratio.base.types import Array
-from rareratio.numerics.kernel_density import KernelDensity
+from rareratio.numerics.functions import Function, Quadratic, Sum, clipped
 from rareratio.numerics.kernel_sums import map_blocks
 
 #: The standard deviation of each kernel. All but the Gaussian live on [-1, 1].
@@ -30,7 +30,7 @@ def profile(kernel: str, distance: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class ProductDensity:
-    """A density estimate whose kernel is a product over the coordinates."""
+    """The log of a density estimate whose kernel is a product over the coordinates."""
 
     points: Array
     shares: Array
@@ -42,7 +42,7 @@ class ProductDensity:
     def log_peak(self) -> float:
         return float(np.log(profile(self.kernel, np.zeros(1)) / self.bandwidth).sum())
 
-    def log_density(self, x: Array) -> Array:
+    def __call__(self, x: Array) -> Array:
         def block(rows: slice) -> Array:
             product = self._factor(x[rows], 0)
             for j in range(1, x.shape[1]):
@@ -62,19 +62,10 @@ class ProductDensity:
         return np.sum([profile(self.kernel, (at - image) / width) for image in images], 0) / width
 
 
-@dataclass(frozen=True, eq=False)
-class CubeRatio:
-    """A log density over the source's, which is uniform on the cube.
+def over_normal(log_density: Function, width: int, log_floor: float) -> Function:
+    """A log density over the source's, which after a probit is standard normal.
 
-    After a probit it is standard normal instead, but never less than `log_floor` says: one stray
-    row of the target far out in the tails would otherwise get a ratio in the millions.
+    That counts as no less than `log_floor` says: one stray row of the target far out in the tails
+    would otherwise get a ratio in the millions.
     """
-
-    density: KernelDensity | ProductDensity
-    log_floor: float | None = None
-
-    def __call__(self, x: Array) -> Array:
-        logs = self.density.log_density(x)
-        if self.log_floor is None:
-            return logs
-        return logs - np.maximum(-0.5 * (x**2 + np.log(2 * np.pi)).sum(axis=1), self.log_floor)
+    return Sum((log_density, clipped(Quadratic.standard_normal(width), log_floor)), (1.0, -1.0))

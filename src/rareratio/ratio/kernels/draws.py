@@ -7,15 +7,19 @@ draws as its weight allows. Weights and repeats therefore give the same draws, i
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from rareratio.base.threads import thread_map
 from rareratio.base.types import Array, Indices, Mask
-from rareratio.numerics.kernel_density import thin
-from rareratio.numerics.kernel_grid import Grid, column_range
+from rareratio.fitting.thinning import RowKeys, tally
+from rareratio.numerics.kernel_grid import Grid
 from rareratio.numerics.kernel_sums import map_blocks
+from rareratio.numerics.rows import Block, Rows, thin
 
+#: With fewer draws in a sample nothing can be checked, and a self-tuned ratio stays 1.
+FEWEST_DRAWS = 2.5
 #: Longer tables stay in the caller's order, unless they have weights or equal rows.
 _ALWAYS_SORTED = 200_000
 #: With fewer rows of its own than this, a sample is a table of counts.
@@ -38,22 +42,24 @@ class Draws:
     n_target: int
 
     @classmethod
-    def merge(
-        cls, target: Array, source: Array, target_weight: Array, source_weight: Array
-    ) -> "Draws":
-        x = np.empty((len(target) + len(source), target.shape[1]), order="F")
-        weight = np.concatenate([target_weight, source_weight], dtype=float)
-        draws = cls(x, weight, weight, len(target))
-
-        def copy_and_check(sample: tuple[slice, Array]) -> bool:
-            side, rows = sample
-            x[side] = rows
-            return len(x) > _ALWAYS_SORTED and _are_plain(x[side], weight[side])
-
-        if all(thread_map(copy_and_check, list(zip(draws.sides, (target, source), strict=True)))):
+    def of(cls, rows: Rows) -> "Draws":
+        """From rows in memory, whose events are the target."""
+        target, source = zip(
+            *rows.sum(lambda b: [(b.take(b.event), b.take(~b.event))]), strict=True
+        )
+        parts, n_target = (*target, *source), int(rows.totals.count[1])
+        x = np.empty((len(rows), parts[0].x.shape[1]), order="F")
+        np.concatenate([part.x for part in parts], out=x)
+        weight = np.concatenate([part.weights for part in parts])
+        draws = cls(x, weight, weight, n_target)
+        if len(x) > _ALWAYS_SORTED and all(thread_map(draws._is_plain, draws.sides)):
             weight[:] = 1.0
             return draws
-        return draws._merged(np.argsort(row_keys(x, *column_range(x))))._rescaled()
+        return draws._merged()._rescaled()
+
+    @cached_property
+    def block(self) -> Block:
+        return Block(self.x, self.in_target, self.weight)
 
     @property
     def sides(self) -> tuple[slice, slice]:
@@ -112,19 +118,26 @@ class Draws:
         x, weight, own = (np.concatenate(pair) for pair in zip(target, source, strict=True))
         return Draws(np.asfortranarray(x), weight, own, len(target[0]))
 
-    def _merged(self, order: Indices) -> "Draws":
-        starts = np.zeros(len(order), dtype=bool)
-        for column in self.x.T:
-            starts[1:] |= np.diff(column[order]) != 0
-        starts[0] = True
-        group = np.empty(len(order), dtype=np.intp)
-        group[order] = np.cumsum(starts) - 1
-        totals = np.array([np.bincount(group[s], self.weight[s], starts.sum()) for s in self.sides])
+    def gains(self, ratios: Array) -> Array:
+        """For each column of ratios at the draws, the rise in log likelihood over a ratio of 1."""
+        odds, target = np.exp(self.log_odds), self.sides[0]
+        gained = self.weight[target] @ np.log(ratios[target])
+        return gained - self.weight @ np.log((1 + odds * ratios) / (1 + odds))
+
+    def _is_plain(self, side: slice) -> bool:
+        """Whether a sample's weights are all equal and its rows all differ."""
+        x = self.x[side]
+        if np.ptp(self.weight[side]) or not x.shape[1]:
+            return False
+        return _all_differ(x[:, 0]) or _all_differ(RowKeys.over(x)(x))
+
+    def _merged(self) -> "Draws":
+        distinct, totals = tally(self.block)
         shared, rows = totals.min(axis=0) > 0, [self.weight[side].mean() for side in self.sides]
         own = np.array([_own_weights(t, shared, row) for t, row in zip(totals, rows, strict=True)])
         side, kept = np.nonzero(totals)
-        x = self.x.T.take(order[starts][kept], axis=1).T
-        return Draws(x, totals[side, kept].astype(float), own[side, kept], int((side == 0).sum()))
+        x = distinct.T.take(kept, axis=1).T
+        return Draws(x, totals[side, kept], own[side, kept], int((side == 0).sum()))
 
     def _rescaled(self) -> "Draws":
         weight, own = np.empty(len(self.x)), np.empty(len(self.x))
@@ -145,25 +158,6 @@ def _own_weights(totals: Array, shared: Mask, mean_row: float) -> Array:
     return np.minimum(totals, np.where(shared, light, _HEAVIEST_DRAW * typical))
 
 
-def _are_plain(x: Array, weight: Array) -> bool:
-    """Whether the weights are all equal and the rows all differ."""
-    if weight.min() < weight.max() or not x.shape[1]:
-        return False
-    return _all_differ(x[:, 0]) or _all_differ(row_keys(x, *column_range(x)))
-
-
 def _all_differ(values: Array) -> bool:
     ordered = np.sort(values)
     return bool((ordered[1:] != ordered[:-1]).all())
-
-
-def row_keys(x: Array, low: Array, high: Array) -> Array:
-    """A number for each row that is the same for equal rows, and has no units."""
-    mix = np.random.default_rng(0).uniform(1, 2, len(low)) / np.where(high > low, high - low, 1.0)
-
-    def block(rows: slice) -> Array:
-        # BLAS may round equal rows differently, so the columns are added one by one.
-        terms = ((x[rows, j] - low[j]) * mix[j] for j in range(len(low)))
-        return sum(terms, np.zeros(len(x[rows])))
-
-    return np.concatenate(map_blocks(block, len(x), 4))

@@ -4,15 +4,16 @@ Differences in means and covariances that could be noise are shrunk to zero, so 
 when nothing shifted, however many columns there are.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import expit
 
 from rareratio.base.types import Array, Indices
-from rareratio.numerics.kernel_sums import map_blocks
+from rareratio.fitting.calibration import levelled_loss
+from rareratio.numerics.functions import Quadratic, clipped
+from rareratio.ratio.kernels.corrections import Factor
 from rareratio.ratio.kernels.draws import Draws
-from rareratio.ratio.kernels.odds import logistic_loss
 
 #: The log likelihood ratio that a set of differences needs before any of them is believed.
 _EVIDENCE = 2.5
@@ -21,52 +22,33 @@ _POWERS = np.linspace(0, 1, 11)
 _CHECKED_ROWS = 10_000
 
 
-@dataclass(frozen=True, eq=False)
-class GaussianStart:
-    """``power * (constant + u @ linear + u @ quadratic @ u)`` in some columns, within bounds."""
+def gaussian_start(draws: Draws, columns: Indices) -> Factor:
+    """The log ratio in these columns, within the bounds that so many draws can support."""
+    x, shares, sizes = draws.x[:, columns], draws.shares, draws.sizes
+    means = [shares[side] @ x[side] for side in draws.sides]
+    centre = np.average(means, axis=0, weights=sizes)
+    for side, mean in zip(draws.sides, means, strict=True):
+        x[side] -= mean
+    whiten = _whitener(x, draws.weight)
+    mean_gap, gap, gain = _gaps(draws.at(x @ whiten), (means[0] - means[1]) @ whiten)
+    # Each law lies to one side of the pooled one, and the larger sample's is nearer.
+    share = sizes[1] / sizes.sum()
+    above, below = (_log_density(mean_gap, gap, step) for step in (share, share - 1))
+    linear = whiten @ (above[1] - below[1])
+    quadratic = whiten @ (above[2] - below[2]) @ whiten
+    constant = float(above[0] - below[0] + centre @ quadratic @ centre - centre @ linear)
+    bound = float(np.log(sizes.sum()) + 2)
+    function = Quadratic(columns, constant, linear - 2 * quadratic @ centre, quadratic)
+    start = Factor("ratio of normal laws", columns, None, clipped(function, -bound, bound), gain)
+    return _tempered(start, draws.thinned(_CHECKED_ROWS))
 
-    columns: Indices
-    constant: float
-    linear: Array
-    quadratic: Array
-    bound: float
-    #: The log likelihood ratio for the differences, beyond what chance would give.
-    gain: float
-    power: float = 1.0
 
-    @classmethod
-    def fit(cls, draws: Draws, columns: Indices) -> "GaussianStart":
-        x, shares, sizes = draws.x[:, columns], draws.shares, draws.sizes
-        means = [shares[side] @ x[side] for side in draws.sides]
-        centre = np.average(means, axis=0, weights=sizes)
-        for side, mean in zip(draws.sides, means, strict=True):
-            x[side] -= mean
-        whiten = _whitener(x, draws.weight)
-        mean_gap, gap, gain = _gaps(draws.at(x @ whiten), (means[0] - means[1]) @ whiten)
-        # Each law lies to one side of the pooled one, and the larger sample's is nearer.
-        share = sizes[1] / sizes.sum()
-        above, below = (_log_density(mean_gap, gap, step) for step in (share, share - 1))
-        linear = whiten @ (above[1] - below[1])
-        quadratic = whiten @ (above[2] - below[2]) @ whiten
-        constant = float(above[0] - below[0] + centre @ quadratic @ centre - centre @ linear)
-        bound = float(np.log(sizes.sum()) + 2)
-        start = cls(columns, constant, linear - 2 * quadratic @ centre, quadratic, bound, gain)
-        return start._tempered(draws.thinned(_CHECKED_ROWS))
-
-    def __call__(self, x: Array) -> Array:
-        def block(rows: slice) -> Array:
-            u = x[rows].T[self.columns]
-            value = np.einsum("ji,ji->i", self.quadratic @ u + self.linear[:, None], u)
-            return self.power * np.clip(value + self.constant, -self.bound, self.bound)
-
-        return np.concatenate(map_blocks(block, len(x), 2 * len(self.columns)))
-
-    def _tempered(self, draws: Draws) -> "GaussianStart":
-        """Laws that are not normal can make the start too bold. Then a root of it is taken."""
-        log_ratio = self(draws.x)
-        losses = np.array([logistic_loss(draws, power * log_ratio) for power in _POWERS])
-        # The full power is right for normal laws, so another must be clearly better.
-        return replace(self, power=float(_POWERS[np.argmin(losses - _EVIDENCE * (_POWERS == 1))]))
+def _tempered(start: Factor, draws: Draws) -> Factor:
+    """Laws that are not normal can make the start too bold. Then a root of it is taken."""
+    log_ratio = start.function(draws.x)
+    losses = np.array([levelled_loss(power * log_ratio, draws.block) for power in _POWERS])
+    # The full power is right for normal laws, so another must be clearly better.
+    return replace(start, power=float(_POWERS[np.argmin(losses - _EVIDENCE * (_POWERS == 1))]))
 
 
 def _whitener(centred: Array, weight: Array) -> Array:

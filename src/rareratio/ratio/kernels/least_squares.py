@@ -12,7 +12,6 @@ import numpy as np
 from rareratio.base.types import Array
 from rareratio.numerics.kernel_sums import map_blocks
 from rareratio.ratio.kernels.draws import Draws
-from rareratio.ratio.kernels.odds import ratio_gains
 
 PENALTIES = np.geomspace(1, 1e-5, 11)
 #: Held-out ratios count as at least this, so that one row cannot decide a search.
@@ -60,9 +59,9 @@ class LeastSquares:
         leverage = (rotated * rotated) @ inverse
         left_out = (fitted - own_linear * leverage) / np.maximum(1 - own_square * leverage, 1e-9)
         if self.nonnegative:
-            pulls = own_square * left_out - own_linear
+            gradients = own_square * left_out - own_linear
             for k in range(len(alphas)):
-                coefs = (coef[:, k] + pulls[:, [k]] * rotated * inverse[:, k]) @ axes.T
+                coefs = (coef[:, k] + gradients[:, [k]] * rotated * inverse[:, k]) @ axes.T
                 left_out[:, k] = np.einsum("ij,ij->i", features, np.maximum(coefs, 0.0))
         return self.level + left_out
 
@@ -73,7 +72,7 @@ class LeastSquares:
         """
         ratios = np.maximum(self.held_out(features, draws, alphas), _LEAST_RATIO)
         plain = (1 - self.relative) * ratios / np.maximum(1 - self.relative * ratios, _LEAST_RATIO)
-        return ratio_gains(draws, plain)
+        return draws.gains(plain)
 
     def _row_weights(self, draws: Draws) -> tuple[Array, Array]:
         shares, in_target = draws.shares, draws.in_target

@@ -1,26 +1,19 @@
 """Estimates of the Rosenblatt transform: each coordinate's CDF, given the earlier coordinates."""
 
 from dataclasses import dataclass
-from typing import Any, Protocol
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtri
 
 from rareratio.base.errors import InputError
 from rareratio.base.types import Array, Indices
+from rareratio.numerics.functions import Function, LinearScore, chain
 from rareratio.numerics.kernel_sums import kernel_matrix, kernel_share, map_blocks
-from rareratio.ratio.kernels.margins import Margin
+from rareratio.ratio.kernels.margins import margin
+from rareratio.terms.standard import StandardColumns
+from rareratio.terms.warps import Warp
 
 _NEWTON_STEPS = 40
-
-
-class ConditionalCDF(Protocol):
-    """What a user's own estimate must offer."""
-
-    def fit(self, source: Array, sample_weight: Array) -> Any: ...
-
-    def transform(self, x: Array) -> Array:
-        """Column l is the chance that a source row's is at most x's, given the earlier columns."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +29,7 @@ class KernelCDF:
     bandwidth: Array
     adjusted: bool = False
 
-    def transform(self, x: Array) -> Array:
+    def __call__(self, x: Array) -> Array:
         return np.column_stack([self._coordinate(x, j) for j in range(x.shape[1])])
 
     def _coordinate(self, x: Array, j: int) -> Array:
@@ -81,31 +74,19 @@ def _adjusted_weights(queries: Array, points: Array, shares: Array) -> tuple[Ind
     return np.flatnonzero(solved), (shares * kernels / divisors)[solved]
 
 
-@dataclass(frozen=True, eq=False)
-class LinearCDF:
+def linear_cdf(source: Array, weight: Array, spread: Array, normal: bool) -> Function:
     """Each coordinate is linear in the earlier ones, plus a residual that is independent of them.
 
-    The residuals are normal, or if there are `margins`, they follow their own smoothed CDF.
+    The residuals are `normal`, or else they follow their own smoothed CDF.
     """
-
-    centre: Array
-    unmixing: Array
-    margins: tuple[Margin, ...] = ()
-
-    @classmethod
-    def fit(cls, source: Array, weight: Array, spread: Array, normal: bool) -> "LinearCDF":
-        centre = np.average(source, axis=0, weights=weight)
-        scaled = (source - centre) / spread
-        covariance = (scaled.T * weight) @ scaled / weight.sum() + 1e-12 * np.eye(len(centre))
-        unmixing = (np.linalg.inv(np.linalg.cholesky(covariance)) / spread).T
-        residuals = () if normal else ((source - centre) @ unmixing).T
-        return cls(centre, unmixing, tuple(Margin.fit(column, weight) for column in residuals))
-
-    def transform(self, x: Array) -> Array:
-        residuals = (x - self.centre) @ self.unmixing
-        for j, margin in enumerate(self.margins):
-            residuals[:, j] = margin(residuals[:, j])
-        return ndtr(residuals)
+    centre = np.average(source, axis=0, weights=weight)
+    scaled = (source - centre) / spread
+    covariance = (scaled.T * weight) @ scaled / weight.sum() + 1e-12 * np.eye(len(centre))
+    unmixing = (np.linalg.inv(np.linalg.cholesky(covariance)) / spread).T
+    residuals = LinearScore(-centre @ unmixing, unmixing)
+    lines = [Warp() if normal else margin(column, weight) for column in residuals(source).T]
+    to_cdf = StandardColumns.of([Warp("normal cdf")] * len(centre))
+    return chain(residuals, StandardColumns.of(lines), to_cdf)
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,11 +97,11 @@ class Rosenblatt:
     """
 
     columns: Indices
-    cdf: KernelCDF | LinearCDF | ConditionalCDF
+    cdf: Function
     tail: float | None = None
 
     def __call__(self, x: Array) -> Array:
-        values = np.asarray(self.cdf.transform(x[:, self.columns]), dtype=float)
+        values = np.asarray(self.cdf(x[:, self.columns]), dtype=float)
         if (
             values.shape != (len(x), len(self.columns))
             or not (np.abs(values - 0.5) < 0.50001).all()

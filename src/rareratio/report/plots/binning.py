@@ -7,8 +7,9 @@ import numpy as np
 
 from rareratio.base.checks import check_column
 from rareratio.base.types import Array, Indices, TableLike
-from rareratio.features.columns import Source
-from rareratio.features.values import Labels
+from rareratio.tables.columns import Source
+from rareratio.tables.schema import FEWEST_ROWS
+from rareratio.tables.values import Labels
 
 _MOST_LEVELS = 8
 _MISSING = "(empty)"
@@ -26,7 +27,7 @@ def read_column(table: TableLike, column: str, as_category: bool = False) -> tup
 
 
 @dataclass(frozen=True, eq=False)
-class Groups:
+class Bins:
     """The group of each row, or -1 for a row in none. Groups have `names`, or else `edges`."""
 
     kind: str
@@ -45,7 +46,7 @@ class Groups:
 
 def group_rows(
     tables: list[TableLike], column: str, n_bins: int, as_category: bool = False
-) -> Groups:
+) -> Bins:
     """The same groups in every table: the commonest levels, or even bins of the central values."""
     kinds, values = zip(*(read_column(table, column, as_category) for table in tables), strict=True)
     if "category" in kinds:
@@ -70,16 +71,16 @@ def group_rows(
     else:
         edges = np.linspace(low, high + (high - low) * 1e-9, n_bins + 1)
     codes = [np.digitize(v, edges) - 1 for v in values]
-    return Groups(kinds[0], [np.where(c < len(edges) - 1, c, -1) for c in codes], [], edges)
+    return Bins(kinds[0], [np.where(c < len(edges) - 1, c, -1) for c in codes], [], edges)
 
 
-def _by_level(columns: list[Labels]) -> Groups:
+def _by_level(columns: list[Labels]) -> Bins:
     largest: dict[str | None, float] = {}
     for labels in columns:
-        shares = np.bincount(labels.codes, minlength=len(labels.levels)) / len(labels.codes)
-        for level, share in zip(labels.levels, shares, strict=True):
-            if share:
-                largest[level] = max(largest.get(level, 0), share)
+        counts = np.bincount(labels.codes, minlength=len(labels.levels))
+        for level, count in zip(labels.levels, counts, strict=True):
+            if count >= FEWEST_ROWS:
+                largest[level] = max(largest.get(level, 0), count / len(labels.codes))
     common = sorted(largest, key=lambda level: -largest[level])[:_MOST_LEVELS]
     common.sort(
         key=lambda level: (level is None, (level or "").zfill(20 * (level or "").isdigit()))
@@ -87,6 +88,5 @@ def _by_level(columns: list[Labels]) -> Groups:
     place = {level: position for position, level in enumerate(common)}
     codes = [np.array([place.get(v, len(common)) for v in c.levels])[c.codes] for c in columns]
     names = [_MISSING if level is None else level for level in common]
-    return Groups(
-        "category", codes, names + ["(others)"] * (len(largest) > len(common)), np.empty(0)
-    )
+    others = any((own == len(common)).any() for own in codes)
+    return Bins("category", codes, names + ["(others)"] * others, np.empty(0))

@@ -8,7 +8,6 @@ from matplotlib.ticker import LogLocator
 
 from rareratio.base.checks import check_choice, check_count, check_weights
 from rareratio.base.types import TableLike
-from rareratio.features.stacking import row_count
 from rareratio.report.plots.binning import group_rows
 from rareratio.report.plots.canvas import (
     BLUE,
@@ -21,6 +20,7 @@ from rareratio.report.plots.canvas import (
     legend,
     mark_values,
 )
+from rareratio.tables.stacking import row_count
 
 _FILLED: dict[str, Any] = {"fill": True, "alpha": 0.35, "lw": 0}
 _OUTLINED: dict[str, Any] = {"lw": 1.6}

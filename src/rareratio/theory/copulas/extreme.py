@@ -119,7 +119,7 @@ class Galambos(MaxStable):
         hazards, powers = np.exp(s), np.exp(-theta * s)
         value = hazards.sum(axis=0)
         slopes: Any = 0.0
-        bends: Any = 0.0
+        curvatures: Any = 0.0
         for members, signs in _subsets(len(s)):
             sums = members @ powers
             terms = np.exp(np.log(sums) / -theta)
@@ -129,13 +129,13 @@ class Galambos(MaxStable):
                 slopes += (members.T * signs) @ terms
             if order == 2:
                 terms /= sums
-                bends += (members.T[:, None] * members.T * signs * (1 + theta)) @ terms
+                curvatures += (members.T[:, None] * members.T * signs * (1 + theta)) @ terms
         if order == 0:
             return Derivatives(np.log(value))
         shared = powers * slopes
         hessian = None
         if order == 2:
-            hessian = bends
+            hessian = curvatures
             hessian *= powers
             hessian *= powers[:, None]
             diagonal(hessian)[...] += hazards - theta * shared

@@ -145,10 +145,10 @@ class _Factor:
 
     def _mode(self, h: Array) -> Array:
         """The peak of the log-concave integrand of C, by Newton's method."""
-        v, pull = np.zeros(h.shape[1]), self.loadings / self.noise
+        v, slope = np.zeros(h.shape[1]), self.loadings / self.noise
         for _ in range(50):
-            logs = _NORMAL.log_likelihood(h / self.noise - pull * v, True, 2)
-            step = (v + (pull * logs.gradient).sum(0)) / ((pull**2 * logs.hessian).sum(0) - 1)
+            logs = _NORMAL.log_likelihood(h / self.noise - slope * v, True, 2)
+            step = (v + (slope * logs.gradient).sum(0)) / ((slope**2 * logs.hessian).sum(0) - 1)
             v += step
             if not (np.abs(step) > 0.1 * self.step + 1e-14 * np.abs(v)).any():
                 break

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rareratio.base.errors import InputError, warn
+from rareratio.base.findings import Finding
 from rareratio.base.types import Array
 from rareratio.theory import logscale
 from rareratio.theory.copulas.base import Copula, MaxStable
@@ -43,10 +44,11 @@ class NumericalAttractor(MaxStable):
         unsettled = ~(change <= _TOLERANCE) & ~np.isnan(s).any(axis=0)
         if unsettled.any():
             result.value[unsettled] = np.nan
-            warn(
+            text = (
                 f"The numerical limit has not converged at {unsettled.sum():,} of {len(change):,} "
                 "points, which get NaN. It may not exist, or be approached too slowly to compute."
             )
+            warn(Finding("not converged", text))
         return result
 
     def _extrapolate(self, s: Array) -> tuple[Array, Array]:

@@ -97,8 +97,8 @@ class Link(ABC):
         survival = self.log_likelihood(z, False, order)
         hazard = -survival.value
         slope = survival.gradient / survival.value if order else None
-        bend = survival.hessian / survival.value - slope * slope if order == 2 else None  # type: ignore[operator]
-        result = Derivatives(np.log(hazard), slope, bend)
+        curvature = survival.hessian / survival.value - slope * slope if order == 2 else None  # type: ignore[operator]
+        result = Derivatives(np.log(hazard), slope, curvature)
         if least(hazard) < _TINY_HAZARD:
             rare = hazard < _TINY_HAZARD
             patch(result, rare, self.log_likelihood(z[rare], True, order))

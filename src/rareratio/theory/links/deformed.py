@@ -107,8 +107,8 @@ class TLogistic(Link):
             return Derivatives(log_p)
         log_pdf = self._log_density(log_p, log_u)
         slope = np.where(log_p > -np.inf, np.exp(log_pdf - log_p), 0.0)
-        bend = slope * (self._slopes(log_p, log_u)[0] - slope) if order == 2 else None
-        return Derivatives(log_p, slope if event else -slope, bend)
+        curvature = slope * (self._slopes(log_p, log_u)[0] - slope) if order == 2 else None
+        return Derivatives(log_p, slope if event else -slope, curvature)
 
     def _both(self, z: Array) -> tuple[Array, Array]:
         tail = self._log_tail(-np.abs(z))

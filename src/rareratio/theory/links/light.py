@@ -39,8 +39,8 @@ class Logit(Link):
         slope = np.divide(odds, total, out=odds)
         if order == 1:
             return Derivatives(value, slope)
-        bend = np.divide(slope, total, out=total)
-        return Derivatives(value, slope, np.negative(bend, out=bend))
+        curvature = np.divide(slope, total, out=total)
+        return Derivatives(value, slope, np.negative(curvature, out=curvature))
 
     def log_hazard(self, z: Array, order: int) -> Derivatives:
         if least(z) < -EXP_RANGE or greatest(z) > EXP_RANGE:
@@ -52,8 +52,8 @@ class Logit(Link):
         total = odds + 1
         odds /= hazard
         slope = np.divide(odds, total, out=odds)
-        bend = slope * (1 / total - slope) if order == 2 else None
-        return Derivatives(np.log(hazard, out=hazard), slope, bend)
+        curvature = slope * (1 / total - slope) if order == 2 else None
+        return Derivatives(np.log(hazard, out=hazard), slope, curvature)
 
     def probability(self, z: Array) -> Array:
         if z.size < _MANY:
@@ -179,8 +179,8 @@ class Probit(Link):
         if least(towards) < -20:  # that difference cancels
             far = towards < -20
             ratio[far] = np.sqrt(2 / np.pi) / special.erfcx(towards[far] / -np.sqrt(2))
-        bend = np.clip(-ratio * (towards + ratio), -1.0, 0.0) if order == 2 else None
-        return Derivatives(value, ratio if event else -ratio, bend)
+        curvature = np.clip(-ratio * (towards + ratio), -1.0, 0.0) if order == 2 else None
+        return Derivatives(value, ratio if event else -ratio, curvature)
 
     def probability(self, z: Array) -> Array:
         return special.ndtr(z)

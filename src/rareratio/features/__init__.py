@@ -1,1 +1,0 @@
-"""From a table to a matrix: column types, missing values, warps and bases."""

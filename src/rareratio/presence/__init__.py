@@ -1,0 +1,1 @@
+"""Presence-only estimators, and their scores."""

@@ -1,0 +1,210 @@
+"""Fitting an intensity: by maximum likelihood, under a given penalty, or under a tuned one."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from rareratio.base.checks import listing
+from rareratio.base.findings import Finding
+from rareratio.base.types import Array, Mask
+from rareratio.fitting.components import best_start, event_shares, polish
+from rareratio.fitting.covariance import observed_information
+from rareratio.fitting.estimates import Estimates
+from rareratio.fitting.starts import flat_start
+from rareratio.fitting.thinning import tally, thinned
+from rareratio.numerics.newton import MOST_NEWTON_COEFFICIENTS, Solution, Status
+from rareratio.numerics.objective import Objective
+from rareratio.numerics.penalties import Penalty
+from rareratio.numerics.poisson import PoissonProcess
+from rareratio.numerics.quadratic import invert
+from rareratio.numerics.rows import Block, MemoryRows, Rows
+from rareratio.numerics.scaling import Scaling
+from rareratio.numerics.solver import minimise
+from rareratio.presence import tuning
+from rareratio.presence.intensity import Intensity, named_terms
+from rareratio.presence.survey import Survey
+from rareratio.tables.schema import Term
+from rareratio.terms.basis import Basis
+from rareratio.terms.groups import Groups
+from rareratio.theory.limit import Limit
+from rareratio.theory.logscale import ln_q_exp
+
+#: An event whose log intensity tops all of the background's by this much has escaped from it.
+_ESCAPE = 5.0
+#: How far a tuned or heavy-tailed log intensity may rise above its highest value in training.
+_HEADROOM = 1.0
+_STARTS, _SEARCH_SATURATION = 8, 20.0
+_TUNING_EVENTS, _TUNING_OTHERS = 2_500, 3_000
+#: With so many sampled rows for each event, a tuned fit gains little from more background.
+_AMPLE = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """An intensity, its sums over the training rows, and what there is to say about it."""
+
+    intensity: Intensity
+    survey: Survey
+    facts: dict[str, object]
+    warnings: tuple[Finding, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """`rows` are balanced and encoded; `sample` is a bounded part of them, or `whole`."""
+
+    rows: Rows
+    sample: Block
+    whole: bool
+    terms: tuple[Term, ...]
+    groups: Groups
+    limit: Limit
+    basis: Basis
+    seed: int
+
+    @cached_property
+    def members(self) -> Mask:
+        """A group has the blocks that read only its own columns."""
+        allowed = [self.groups.members[:, block.columns].all(axis=1) for block in self.basis.blocks]
+        by_block = np.array(allowed, bool).reshape(-1, len(self.groups.names))
+        return by_block.repeat(self.basis.sizes, axis=0).T
+
+    @cached_property
+    def _is_linear(self) -> bool:
+        standard, blocks = self.basis.standard, self.basis.blocks
+        return all(np.isinf(standard.low)) and all(block.kind == "linear" for block in blocks)
+
+    @property
+    def _all_rows(self) -> Rows:
+        return MemoryRows(self.sample) if self.whole else self.rows
+
+    def _objective(self, rows: Rows, saturation: float) -> Objective:
+        loss, standard = PoissonProcess(self.limit, saturation), self.basis.standard
+        if self._is_linear:
+            return Objective(rows, loss, Scaling(standard.centre, standard.scale))
+        expanded = rows.map(self.basis.expand, keep=rows is not self.rows, same_totals=True)
+        return Objective(expanded, loss, Scaling.identity(self.basis.n_terms))
+
+    def _start(self, objective: Objective, penalty: Penalty) -> Array:
+        count = len(self.members)
+        flat = np.array([ln_q_exp(-np.log(count), q) for q in np.broadcast_to(self.limit.q, count)])
+        if count == 1:
+            return flat_start(self.members, flat)
+        return best_start(objective, penalty, flat, _STARTS, self.seed).coef
+
+    @cached_property
+    def _n_others(self) -> float:
+        """How many draws the background is worth. If it holds every event's row, it is exact."""
+        events, others = tally(self.sample)[1] > 0
+        return float(others.sum() / max(np.mean(~others[events]), 1e-9))
+
+    @cached_property
+    def _tuning_rows(self) -> Block:
+        """Few rows, whose weights claim no more information than they hold."""
+        few, totals = thinned(self.sample, _TUNING_EVENTS, _TUNING_OTHERS), self.rows.totals
+        share = min(1.0, self._n_others / totals.weight[1])
+        if len(few.event_rows) < len(self.sample.event_rows):
+            share = min(share, _TUNING_EVENTS / totals.count[1])
+        return replace(few, weight=few.weights * share)
+
+    def tuned(self) -> Fit:
+        """Ridge weights from the marginal likelihood, under the logistic form of the loss."""
+        saturation = tuning.saturation(self.rows.totals.weight[1], self._n_others)
+        on_few = self._objective(MemoryRows(self._tuning_rows), saturation)
+        prior = tuning.Prior.first(self.basis, self.members)
+        start = self._start(on_few, prior.penalty)
+        penalty, near = tuning.tune(prior, on_few, self.terms, start)
+        cheap = self._is_linear and len(self.members) == 1
+        ample = len(self.sample) > _AMPLE * len(self.sample.event_rows) and not cheap
+        objective = self._objective(
+            MemoryRows(self.sample) if ample else self._all_rows, saturation
+        )
+        if len(self.members) == 1:
+            solution = minimise(objective, penalty, near, tolerance=1e-3, warm=True)
+        else:
+            solution, penalty = polish(objective, penalty, near, self.limit.attribution)
+        return self._describe(objective, solution, penalty, "ridge, by marginal likelihood")
+
+    def exact(self, alpha: float, l1_ratio: float) -> Fit:
+        """The Poisson likelihood under a given penalty, unless that has no finite maximum."""
+        if alpha == 0 and self.members.sum() >= min(len(self.sample) - 1, MOST_NEWTON_COEFFICIENTS):
+            problem = f"{self.members.sum():,} terms are too many for an unpenalised fit"
+            return self._instead(problem)
+        objective = self._objective(self._all_rows, np.inf)
+        asked = Penalty.elastic_net(self.members, alpha * self.rows.totals.weight[1], l1_ratio)
+        # Under the Poisson loss the best start would be a spike on an outlying event.
+        on_sample = self._objective(
+            MemoryRows(thinned(self.sample, _TUNING_EVENTS, _TUNING_OTHERS)), _SEARCH_SATURATION
+        )
+        start = self._start(on_sample, asked)
+        if not np.isfinite(objective.value(start)):  # a heavy or a bounded tail rules it out
+            start = self._start(replace(on_sample, loss=objective.loss), asked) / 2
+        solution, penalty = polish(objective, asked, start, self.limit.attribution)
+        named = f"alpha {alpha:g}, l1_ratio {l1_ratio:g}" if alpha else "none"
+        fit = self._describe(objective, solution, penalty, named)
+        if solution.status is Status.CONVERGED and np.array_equal(penalty.l2, asked.l2):
+            return fit
+        if alpha and solution.status is Status.FLAT:
+            return fit
+        columns = listing(self._steepest(solution.coef))
+        background_top, event_top = fit.survey.top
+        if solution.status is not Status.CONVERGED or event_top > background_top + _ESCAPE:
+            columns = listing(self._overstepped()) or columns
+            return self._instead(
+                f"Some events lie outside the background in {columns}, so the likelihood has no "
+                "finite maximum"
+            )
+        message = Finding(
+            "separation",
+            f"Part of the background has no events at all, along {columns}, so the likelihood has "
+            "no finite maximum. A weak ridge penalty keeps the estimates finite.",
+        )
+        return replace(fit, facts=fit.facts | {"penalty": "a weak ridge"}, warnings=(message,))
+
+    def _instead(self, problem: str) -> Fit:
+        finding = Finding("no maximum", f"{problem}. This fit has a tuned ridge instead.")
+        return replace(self.tuned(), warnings=(finding,))
+
+    def _overstepped(self) -> list[str]:
+        """The columns in which events lie furthest beyond the background's range."""
+        x, others = self.sample.x, self.sample.x[~self.sample.event]
+        excess = 1 - np.ptp(others, axis=0) / np.maximum(np.ptp(x, axis=0), 1e-300)
+        (far,) = np.nonzero(excess > excess.max(initial=0) / 3)
+        return list(dict.fromkeys(self.terms[j].column for j in far))
+
+    def _steepest(self, coef: Array) -> list[str]:
+        sizes = np.abs(coef[:, 1:]).max(axis=0)
+        owners = np.arange(len(self.basis.blocks)).repeat(self.basis.sizes)
+        steep = [owners[j] for j in np.argsort(-sizes) if sizes[j] > sizes.max() / 3]
+        positions = (j for block in steep for j in self.basis.blocks[block].columns)
+        return list(dict.fromkeys(self.terms[j].column for j in positions))
+
+    def _describe(self, objective: Objective, fit: Solution, penalty: Penalty, named: str) -> Fit:
+        estimated = penalty.active(fit.coef)
+        facts: dict[str, object] = {"penalty": named}
+        covariance = None
+        if not penalty.l1.any() and estimated.sum() <= MOST_NEWTON_COEFFICIENTS:
+            ridge = penalty.l2[estimated]
+            covariance = invert(observed_information(objective, fit, estimated) + np.diag(ridge))
+            facts["standard errors"] = "posterior" if ridge.any() else "observed information"
+            if ridge.any():
+                facts["effective parameters"] = len(ridge) - ridge @ covariance.diagonal()
+        names, scaling = named_terms(self.basis, [term.name for term in self.terms])
+        shares = event_shares(objective, fit.coef, self.limit.attribution)
+        estimates = Estimates(
+            self.groups.names, names, scaling, fit.coef, estimated, shares, np.nan, covariance
+        )
+        if self.groups.free and self.limit.exchangeable(len(shares)):
+            estimates = estimates.reordered(np.argsort(-shares, kind="stable"))
+        intensity = Intensity(self.limit, None if self._is_linear else self.basis, estimates)
+        survey = Survey.of(self._all_rows, intensity, self.sample.x)
+        assert isinstance(objective.loss, PoissonProcess)
+        bounded = objective.loss.saturation < np.inf
+        if bounded or np.max(self.limit.q) > 1:
+            top = survey.top[0] if bounded else survey.top.max()
+            intensity = replace(intensity, ceiling=top + _HEADROOM)
+        events = self.rows.totals.weight[1]
+        log_likelihood = survey.log_at_events - events * (survey.log_mean + 1)
+        estimates = replace(estimates, log_likelihood=log_likelihood)
+        return Fit(replace(intensity, estimates=estimates, log_mean=survey.log_mean), survey, facts)

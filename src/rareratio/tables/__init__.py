@@ -1,0 +1,1 @@
+"""From a table to a matrix: frames, column types, gaps and the encoder."""

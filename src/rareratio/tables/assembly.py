@@ -1,0 +1,187 @@
+"""From columns that have been read to blocks of terms: gaps filled, and levels as indicators."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse, special
+
+from rareratio.base.checks import listing
+from rareratio.base.errors import warn
+from rareratio.base.findings import Finding
+from rareratio.base.types import Array, Indices, Matrix
+from rareratio.numerics.objective import scores
+from rareratio.tables.columns import Columns
+from rareratio.tables.schema import POOLED, Column, Term
+
+#: In place of a term's position: a level that has no term, and one that training did not have.
+_NO_TERM, _UNSEEN = -1, -2
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """Where each term comes from.
+
+    `values` and `flags` have two rows: positions among the numeric columns, and among the terms.
+    `slots` gives each category's term for each level, and `spans` the run of all its terms.
+    """
+
+    means: Array
+    values: Indices
+    flags: Indices
+    had_gaps: list[bool]
+    slots: dict[str, dict[str | None, int]]
+    spans: dict[str, slice]
+    rare_shares: dict[str, float]
+    sparse: bool
+    #: Whether the terms are just the numeric columns.
+    plain: bool
+
+    @staticmethod
+    def of(columns: Sequence[Column], terms: Sequence[Term], is_sparse: bool) -> "Plan":
+        numeric = [c for c in columns if c.type not in ("category", "identifier")]
+        place = {column.name: position for position, column in enumerate(numeric)}
+        slots = {c.name: dict.fromkeys(c.levels, _NO_TERM) for c in columns if c.type == "category"}
+        values, flags, spans = list[tuple[int, int]](), list[tuple[int, int]](), dict[str, slice]()
+        for position, term in enumerate(terms):
+            if term.column in slots:
+                slots[term.column][term.level] = position
+                first = spans[term.column].start if term.column in spans else position
+                spans[term.column] = slice(first, position + 1)
+            else:
+                (flags if term.is_indicator else values).append((place[term.column], position))
+        return Plan(
+            np.array([term.mean for term in terms]),
+            np.array(values, np.intp).reshape(-1, 2).T,
+            np.array(flags, np.intp).reshape(-1, 2).T,
+            [column.missing_rate > 0 for column in numeric],
+            slots,
+            spans,
+            {column.name: column.rare_share for column in columns},
+            is_sparse,
+            plain=len(values) == len(terms) == len(numeric),
+        )
+
+    def lookup(self, name: str, levels: Sequence[str | None]) -> Indices:
+        """The term of each level. One that is not listed counts among the rare ones, if any."""
+        slots = self.slots[name]
+        other = slots.get(POOLED, _UNSEEN)
+        return np.array([slots.get(v, _UNSEEN if v is None else other) for v in levels])
+
+
+class Assembly:
+    """One table, ready to be encoded a run of rows at a time, on any thread."""
+
+    def __init__(self, plan: Plan, columns: Columns) -> None:
+        self._plan, self._columns = plan, columns
+        self._gap_counts: list[Indices] = []
+        self._lookups = {
+            name: plan.lookup(name, labels.levels)
+            for name, labels in columns.labels.items()
+            if name in plan.spans
+        }
+
+    def scored(self, rows: slice | None, raw: Array, offset: Array | None) -> tuple[Array, Matrix]:
+        """The linear scores of some rows, and their terms.
+
+        Finite scores show that the numbers were finite, which saves reading them twice.
+        """
+        if self._plan.plain and self._plan.sparse == sparse.issparse(self._columns.numbers):
+            x = self._columns.matrix(rows)
+            with np.errstate(over="ignore", invalid="ignore"):
+                if np.isfinite((z := scores(x, raw, offset)).sum()):
+                    return z, x
+        x = self.terms(rows)
+        return scores(x, raw, offset), x
+
+    def terms(self, rows: slice | None = None) -> Matrix:
+        """The terms of some rows, or all. Clean numbers pass through uncopied."""
+        plan, numbers = self._plan, self._columns.matrix(rows)
+        clean = _is_clean(numbers)
+        if not clean:
+            self._columns.refuse_infinity(numbers, 0 if rows is None else rows.start)
+        if not isinstance(numbers, np.ndarray):
+            if plan.sparse and plan.plain:
+                return numbers
+            numbers = numbers.toarray()
+        if clean and plan.plain:
+            return numbers
+        values = numbers[:, plan.values[0]].astype(float, copy=False)
+        flags = np.isnan(numbers[:, plan.flags[0]])
+        if not clean:
+            gaps = np.isnan(values)
+            np.copyto(values, plan.means[plan.values[1]], where=gaps)
+            self._gap_counts.append(gaps.sum(axis=0))
+        labels = self._columns.labels
+        slots = {n: self._lookups[n][labels[n].codes[rows or slice(None)]] for n in plan.spans}
+        build = self._sparse if plan.sparse and not plan.plain else self._dense
+        return build(values, flags, slots)
+
+    def _dense(self, values: Array, flags: Matrix, slots: dict[str, Indices]) -> Array:
+        plan, n_rows = self._plan, len(values)
+        # Rows without a term of their own mark a spare last column, which saves finding them.
+        x = np.zeros((len(plan.means) + bool(slots), n_rows))
+        x[plan.values[1]], x[plan.flags[1]] = values.T, flags.T
+        every_row = np.arange(n_rows)
+        for name, slot in slots.items():
+            x.ravel()[np.maximum(slot, _NO_TERM) * n_rows + every_row] = 1.0
+            if self._lookups[name].min() == _UNSEEN:
+                x[plan.spans[name], slot == _UNSEEN] = plan.means[plan.spans[name], None]
+        return x[: len(plan.means)].T
+
+    def _sparse(self, values: Array, flags: Matrix, slots: dict[str, Indices]) -> Matrix:
+        plan, shape = self._plan, (len(values), len(self._plan.means))
+        fixed = np.tile(np.append(plan.values[1], plan.flags[1]), (shape[0], 1))
+        data = np.column_stack([values, flags, *(slot >= 0 for slot in slots.values())])
+        places = np.column_stack([fixed, *slots.values()]).clip(0).astype(np.int32)
+        starts = np.arange(shape[0] + 1, dtype=np.int32 if data.size < 2**31 else np.int64)
+        x = sparse.csr_array((data.ravel(), places.ravel(), starts * data.shape[1]), shape)
+        x.eliminate_zeros()
+        x.sort_indices()
+        for name, slot in slots.items():
+            if self._lookups[name].min() == _UNSEEN:
+                average = np.zeros((1, shape[1]))
+                average[0, plan.spans[name]] = plan.means[plan.spans[name]]
+                unseen = sparse.csr_array((slot == _UNSEEN)[:, None])
+                x = x + unseen @ sparse.csr_array(average)
+        return x
+
+    def warn_of_novelties(self) -> None:
+        """Name the levels, and the gaps in the rows encoded so far, that training did not have."""
+        for name in self._lookups:
+            labels, known = self._columns.labels[name], self._plan.slots[name]
+            if any(unlisted := [level not in known for level in labels.levels]):
+                counts = np.bincount(labels.codes, minlength=len(unlisted)) * unlisted
+                # Rare levels are expected about as often as in training, and are not named then.
+                rare = min(2 * self._plan.rare_shares[name], 1.0)
+                if special.bdtrc(counts.sum() - 1, len(labels.codes), rare) < 0.01:
+                    levels = [labels.levels[code] for code in counts.nonzero()[0]]
+                    _warn_of(name, levels, counts.sum(), pooled=POOLED in known)
+        if self._gap_counts:
+            names, totals = self._columns.numeric_names, np.sum(self._gap_counts, axis=0)
+            for column, count in zip(self._plan.values[0], totals, strict=True):
+                if not self._plan.had_gaps[column]:
+                    _warn_of(names[column], [None], count)
+
+
+def _warn_of(name: str, levels: list[str | None], count: int, *, pooled: bool = False) -> None:
+    if count:
+        named = sorted({level for level in levels if level is not None})
+        found = [listing(named)] * bool(named) + ["a missing value"] * (None in levels)
+        fate = "count among the rare levels" if pooled and named else "get the column's average"
+        text = (
+            f"Column {name!r} has {' and '.join(found)} in {count:,} row{'s' * int(count > 1)}, "
+            f"unseen in training. Such rows {fate}."
+        )
+        warn(Finding("unseen value", text))
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _is_clean(numbers: Matrix) -> bool:
+    """Whether every value is finite. A dot product is the quickest way to touch them all."""
+    values = numbers if isinstance(numbers, np.ndarray) else numbers.data
+    if values.flags.forc:
+        flat = values.ravel("K")
+        return bool(flat @ flat < np.inf)
+    runs = values.T if values.strides[0] < values.strides[1] else values
+    return bool(np.vecdot(runs, runs).sum() < np.inf)

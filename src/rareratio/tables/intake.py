@@ -1,0 +1,232 @@
+"""The one way in for training data: checked, encoded and split into row blocks."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from rareratio.base.checks import check_row_values, check_weights
+from rareratio.base.errors import InputError
+from rareratio.base.threads import thread_map
+from rareratio.base.types import Indices, TableLike
+from rareratio.numerics.partitions import PREVIEW_ROWS, DaskRows, Pieces, total, worker_rows
+from rareratio.numerics.rows import Block, MemoryRows, Rows, Totals
+from rareratio.tables.columns import Columns, Reader, Source, column_positions
+from rareratio.tables.encoder import Encoder
+from rareratio.tables.outcome import Outcome, label_weights, read_labels
+from rareratio.tables.profile import Profile
+from rareratio.tables.schema import Term
+from rareratio.tables.stacking import Stacked
+from rareratio.tables.values import Labels
+
+#: What comes with each row, by name: y, sample_weight, offset, cluster, and any other numbers.
+PerRow: TypeAlias = Mapping[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    """Encoded training rows. Rows of zero weight are not among them."""
+
+    encoder: Encoder
+    outcome: Outcome
+    rows: Rows
+
+    @property
+    def terms(self) -> tuple[Term, ...]:
+        return self.encoder.terms
+
+    def without(self, reasons: Mapping[int, str]) -> "Data":
+        """The same rows, less the terms at these positions."""
+        if not reasons:
+            return self
+        kept = np.setdiff1d(np.arange(len(self.encoder.terms)), list(reasons))
+        rows = self.rows.map(
+            lambda block: replace(block, x=block.x[:, kept]), keep=True, same_totals=True
+        )
+        return Data(self.encoder.without(reasons), self.outcome, rows)
+
+
+def load(
+    X: TableLike,
+    y: Any,
+    resolve: Callable[[dict[Any, float]], Outcome],
+    *,
+    categorical: Any = None,
+    every_level: bool = False,
+    pooled: bool = False,
+    allow_sparse: bool = False,
+    **per_row: Any,
+) -> Data:
+    """Check and encode a training table. `resolve` picks the event from the labels' weights.
+
+    With `every_level` each category gets an indicator, and none serves as the reference.
+    With `pooled`, levels of very few rows become one, and their names are forgotten.
+    """
+    table, per_row = Stacked.alone(X), {"y": y, **per_row}
+    if table.is_sparse and not allow_sparse:
+        raise InputError("This estimator does not take sparse input; pass X.toarray().")
+    reader = table.reader(categorical)
+    declared = {reader.names[j] for j in column_positions(categorical, reader.names, "categorical")}
+
+    def encoder_of(profile: Profile) -> Encoder:
+        encoder = profile.encoder(
+            by_name=reader.by_name, declared=declared, every_level=every_level, pooled=pooled
+        )
+        width = len(encoder.terms)
+        mostly_indicators = width > 8 * len(reader.names) and width * profile.n_rows > 2_000_000
+        stays_sparse = allow_sparse and (table.is_sparse or mostly_indicators)
+        return replace(encoder, sparse=True) if stays_sparse else encoder
+
+    if table.is_lazy:
+        return _load_lazily(table, reader, per_row, resolve, encoder_of)
+    columns = table.read(reader)
+    block = read_per_row(columns, columns.n_rows, **per_row)
+    outcome = resolve(label_weights(block.event, block.weight))
+    encoder = encoder_of(Profile.of(columns, block.weight, block.event))
+    block = _marked(outcome, block)
+    return Data(encoder, outcome, MemoryRows(*_encoded(encoder, block)))
+
+
+def encoded_rows(encoder: Encoder, outcome: Outcome, X: TableLike, **per_row: Any) -> Rows:
+    """Other labelled rows, in memory or on Dask, encoded as the training rows were."""
+    table = Stacked.alone(X)
+    if table.is_lazy:
+        encode = partial(_encode_partition, encoder, outcome, False)
+        return DaskRows(table.partitions.each(encode, _split(table, per_row)))
+    columns = table.read(encoder.reader)
+    block = read_per_row(columns, columns.n_rows, **per_row)
+    block = replace(block, event=outcome.marks(block.event))
+    return MemoryRows(*_encoded(encoder, block, profiled=False))
+
+
+def read_per_row(
+    x: Any, n_rows: int, y: Any, sample_weight: Any = None, cluster: Any = None, **numbers: Any
+) -> Block:
+    """Check what comes with each row. In the block, `event` still holds the labels."""
+    labels = read_labels(y, n_rows)
+    if sample_weight is not None:
+        sample_weight = check_weights("sample_weight", sample_weight, n_rows)
+    if cluster is not None:
+        cluster = _cluster_labels(cluster, n_rows).codes
+    values = {k: check_row_values(k, v, n_rows) for k, v in numbers.items() if v is not None}
+    return Block(x, labels, sample_weight, values.pop("offset", None), cluster, values)
+
+
+def _cluster_labels(cluster: Any, n_rows: int) -> Labels:
+    values = np.asarray(cluster)
+    if values.shape != (n_rows,):
+        raise InputError(
+            f"cluster must have one label for each of {n_rows:,} rows; its shape is {values.shape}."
+        )
+    labels = Labels.join([Labels.of(values)])
+    if None in labels.levels:
+        row = int(np.argmax(labels.codes == labels.levels.index(None)))
+        raise InputError(f"cluster is missing in row {row}. Give such rows labels of their own.")
+    return labels
+
+
+def _encoded(encoder: Encoder, block: Block, *, profiled: bool = True) -> list[Block]:
+    """Encode a block of read columns, and drop its rows of zero weight.
+
+    Columns that are `profiled` went into the encoder, so they hold nothing that it has not seen.
+    """
+    columns: Columns = block.x
+    plain = not columns.labels and len(encoder.terms) == len(columns.types)
+    if profiled and plain and (block.weight is None or block.weight.all()):
+        return [replace(block, x=columns.matrix())]
+    encoder.check_size(columns.n_rows)
+    assembly, rest = encoder.assembly(columns), replace(block, x=None)
+
+    def encode(rows: slice) -> Block:
+        part = replace(rest.take(rows), x=assembly.terms(rows), key=(*block.key, rows.start))
+        return part if part.weight is None or part.weight.all() else part.take(part.weight > 0)
+
+    blocks = thread_map(encode, encoder.slices(columns))
+    if not profiled:
+        assembly.warn_of_novelties()
+    return [part for part in blocks if len(part)] or blocks[:1]
+
+
+def _split(table: Stacked, per_row: PerRow) -> Pieces:
+    """For each partition, what comes with its rows."""
+    if per_row["y"] is None or isinstance(per_row["y"], str):
+        read_labels(per_row["y"])  # says what is wrong before any partition is read
+    pieces = zip(*map(table.partitions.split, per_row, per_row.values()), strict=True)
+    return Pieces(dict(zip(per_row, own, strict=True)) for own in pieces)
+
+
+def _load_lazily(
+    table: Stacked,
+    reader: Reader,
+    per_row: PerRow,
+    resolve: Callable[[dict[Any, float]], Outcome],
+    encoder_of: Callable[[Profile], Encoder],
+) -> Data:
+    """One pass gives the encoder, the totals and the preview."""
+    partitions, pieces = table.partitions, _split(table, per_row)
+    survey = partial(_survey, reader, -(-PREVIEW_ROWS // len(partitions.parts)))
+    found = total(partitions.each(survey, pieces))
+    if found is None:
+        raise InputError("The table is empty: none of its partitions has a row.")
+    profile, tallies, glimpses = found
+    sums: dict[Any, Any] = defaultdict(lambda: np.zeros(2))
+    for label, *count_and_weight in tallies:
+        sums[label] += count_and_weight
+    outcome = resolve({label: weight for label, (_, weight) in sums.items()})
+    encoder = encoder_of(profile)
+    few = [part for block in glimpses for part in _encoded(encoder, _marked(outcome, block))]
+    parts = partitions.each(partial(_encode_partition, encoder, outcome, True), pieces)
+    rows = DaskRows(parts, MemoryRows(Block.join(few)))
+    labels = outcome.classes[[1 - outcome.position, outcome.position]]
+    count, weight = np.array([sums[label] for label in labels]).T
+    rows.totals = Totals(count.astype(int), weight)
+    return Data(encoder, outcome, rows.kept())
+
+
+def _marked(outcome: Outcome, block: Block) -> Block:
+    return replace(block, event=block.event == outcome.classes[outcome.position])
+
+
+def _read_partition(reader: Reader, position: int, table: TableLike, per_row: PerRow) -> Block:
+    columns, cluster = reader.read(Source.of(table, fewest_rows=0)), per_row.get("cluster")
+    block = read_per_row(columns, columns.n_rows, **{**per_row, "cluster": None})
+    clusters = None if cluster is None else _hashed(_cluster_labels(cluster, columns.n_rows))
+    return replace(block, cluster=clusters, key=(position,))
+
+
+def _hashed(labels: Labels) -> Indices:
+    """Codes that are the same in every partition."""
+    from pandas.util import hash_array
+
+    return hash_array(np.array(labels.levels, object), categorize=False)[labels.codes]
+
+
+def _survey(reader: Reader, size: int, *partition: Any) -> tuple[Profile, list[Any], list[Block]]:
+    """A partition's profile, each label's count and weight, and about `size` of its rows."""
+    block = _read_partition(reader, *partition)
+    columns, few = Columns.join([block.x]), slice(None, None, max(1, len(block) // size))
+    weights = label_weights(block.event, block.weight)
+    counts = (
+        weights if block.weight is None else label_weights(block.event, 1.0 * (block.weight > 0))
+    )
+    tallies = [(label, counts[label], weight) for label, weight in weights.items()]
+    glimpse = replace(block, x=None).take(np.arange(len(block))[few])
+    return (
+        Profile.of(columns, block.weight, block.event),
+        tallies,
+        [replace(glimpse, x=columns.take(few))],
+    )
+
+
+def _encode_partition(
+    encoder: Encoder, outcome: Outcome, profiled: bool, *partition: Any
+) -> MemoryRows | None:
+    block = _read_partition(encoder.reader, *partition)
+    block = (
+        _marked(outcome, block) if profiled else replace(block, event=outcome.marks(block.event))
+    )
+    blocks = _encoded(encoder, block, profiled=profiled)
+    return worker_rows(*blocks) if len(blocks[0]) else None
