@@ -31,6 +31,7 @@ nav:
       - rare-events.md
       - presence-only.md
       - covariate-shift.md
+      - rows.md
       - large-data.md
       - choosing.md
       - coming-from.md

@@ -131,8 +131,3 @@ def test_prediction_holds_one_block_of_terms_at_a_time(kind, rng):
     small, large = (rng.normal(size=(size, 4)) for size in (66_000, 198_000))
     growth = peak_bytes(lambda: model.predict(large)) - peak_bytes(lambda: model.predict(small))
     assert growth < 132_000 * 8 * 8
-
-
-def test_weights_that_sum_to_one_are_questioned(kind, habitat):
-    with pytest.warns(rr.RareRatioWarning, match="300 events weigh only 1 "):
-        kind().fit_samples(**habitat, target_weight=1 / 300)

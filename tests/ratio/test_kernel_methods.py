@@ -18,7 +18,6 @@ from rareratio import (
     InputError,
     kernel_mean_matching,
 )
-from rareratio.numerics.rows import Block, MemoryRows
 from rareratio.ratio.kernels.draws import Draws
 from rareratio.ratio.kernels.least_squares import LeastSquares
 
@@ -78,7 +77,9 @@ def test_ulsif_matches_densratio(relative):
 @pytest.mark.parametrize("nonnegative", [False, True])
 def test_closed_form_leave_one_out_equals_refitting(relative, nonnegative):
     x = np.vstack([PROBLEM.target[:15], PROBLEM.source[:20]])
-    draws = Draws.of(MemoryRows(Block(x, np.arange(35) < 15)))
+    draws = Draws(
+        x, np.repeat([35 / 30, 35 / 40], [15, 20]), np.repeat([35 / 30, 35 / 40], [15, 20]), 15
+    )
     features, problem = kernels(draws.x, draws.x[:6], 0.7), LeastSquares(relative, nonnegative)
     expected = []
     for row in range(35):

@@ -64,6 +64,7 @@ def test_grouped_folds_stop_a_model_from_learning_its_groups(cv):
     rng = np.random.default_rng(0)
     group = np.arange(60).repeat(15)
     x, y = rng.normal(size=(60, 25))[group], (rng.random(60) < 0.3)[group]
+    x += rng.normal(0, 0.01, x.shape)  # exact copies would be found without the groups
     assert rr.DetectableClassifierCV(1).fit(x, y).predict_risk(x).std() > 0.3
     # With 60 groups, one draw of the folds in a few favours a weak penalty by chance.
     fits = (rr.DetectableClassifierCV(1, cv=cv, random_state=seed) for seed in range(5))

@@ -109,6 +109,7 @@ def predict(
     /,
     *,
     out: Path,
+    exposure: str | None = None,
     json: Switch = False,
     reading: Reading = AS_FOUND,
 ) -> None:
@@ -128,12 +129,14 @@ def predict(
         The rows to predict. Columns are matched by name.
     out
         The file to write: .csv, .tsv, .csv.gz or .parquet.
+    exposure
+        The column of exposures, for a model that was fitted with one.
     json
         Print the results as JSON, and nothing else, on standard output.
     """
     from rareratio.cli.jobs.predict import run
 
-    run(model, table, out.expanduser(), reading, as_json=json)
+    run(model, table, out.expanduser(), reading, as_json=json, exposure=exposure)
 
 
 def demo(*, out: Path | None = None) -> None:

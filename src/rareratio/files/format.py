@@ -17,7 +17,6 @@ from rareratio.files.codec import UnknownEntryError, decode, encode
 from rareratio.fitting.estimates import Estimates
 from rareratio.fitting.forest import Forest
 from rareratio.fitting.shape import ShapeEstimate
-from rareratio.fitting.thinning import RowKeys
 from rareratio.numerics.functions import (
     BrokenLine,
     Chain,
@@ -26,6 +25,7 @@ from rareratio.numerics.functions import (
     Quadratic,
     Sum,
 )
+from rareratio.numerics.hashing import RowKeys
 from rareratio.numerics.kernel_density import KernelSum
 from rareratio.numerics.kernel_grid import Grid, GridTable
 from rareratio.numerics.losses import Bernoulli
@@ -171,7 +171,7 @@ _LIKELIHOOD = Layout(
 )
 _REGRESSION = Layout(
     Record,
-    "ranges robust bias_reduced weights_are_counts",
+    "ranges robust bias_reduced weights_are_counts given",
     schema=("encoder", SCHEMA),
     outcome=("outcome", OUTCOME),
     totals=("totals", TOTALS),

@@ -18,7 +18,6 @@ from rareratio.files.format import FAMILIES, public_estimator
 from rareratio.fitting.estimates import Estimates
 from rareratio.fitting.forest import Forest
 from rareratio.fitting.shape import ShapeEstimate
-from rareratio.fitting.thinning import RowKeys
 from rareratio.numerics.functions import (
     BrokenLine,
     Function,
@@ -28,6 +27,7 @@ from rareratio.numerics.functions import (
     chain,
     clipped,
 )
+from rareratio.numerics.hashing import RowKeys
 from rareratio.numerics.kernel_density import KernelSum
 from rareratio.numerics.kernel_grid import Grid, GridTable
 from rareratio.numerics.losses import Bernoulli

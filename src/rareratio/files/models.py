@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
@@ -161,4 +161,5 @@ def _try_out(model: Any) -> None:
         {c.name: [c.levels[0] if c.levels else _ANY_VALUE.get(c.type, 1.0)] for c in columns}
     )
     with warnings.catch_warnings(action="ignore"):
-        model.predict(row)
+        predictor = predictor_of(model)
+        predictor.predict(row, **{"offset": 0.0} if is_classifier(predictor) else {})

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from rareratio.base.checks import check_count
-from rareratio.base.types import Indices
+from rareratio.base.types import Array, Indices, Mask
 from rareratio.numerics.rows import Block
 
 #: For each fold, the rows to train on and the rows that are held out.
@@ -36,11 +36,31 @@ def draw_folds(strata: Any, count: int, seed: int, cluster: Indices | None = Non
     return [(np.flatnonzero(~rows), np.flatnonzero(rows)) for rows in held]
 
 
+def later_folds(time: Array, event: Mask, count: int) -> Folds:
+    """The later half of the events in up to `count` periods, each trained on all earlier rows.
+
+    >>> [test.tolist() for _, test in later_folds(np.arange(8.0), np.arange(8) % 2 == 1, 2)]
+    [[4, 5], [6, 7]]
+    """
+    rare = event if 2 * event.sum() <= len(event) else ~event
+    cuts = np.unique(
+        np.quantile(time[rare], np.linspace(0.5, 1, count + 1)[:-1], method="inverted_cdf")
+    )
+    periods = zip(cuts, [*cuts[1:], np.inf], strict=True)
+    folds = ((time <= start, (start < time) & (time <= end)) for start, end in periods)
+    return [(np.flatnonzero(train), np.flatnonzero(test)) for train, test in folds if test.any()]
+
+
 def tuning_folds(sample: Block, count: int | None, seed: int) -> Folds:
-    """Folds of a sample that are enough to tune on. With too few events there are none."""
+    """Folds of a sample that are enough to tune on. With too few events there are none.
+
+    Rows that carry a ``time`` are always predicted from earlier ones.
+    """
     rarer = min(len(sample.event_rows), len(sample) - len(sample.event_rows))
     usual = 3 if rarer >= _ENOUGH_EVENTS else 5
     count = min(usual if count is None else check_count("cv", count, 2), rarer)
+    if "time" in sample.values and count > 1:
+        return _usable(sample, later_folds(sample["time"], sample.event, count))
     repeats = range(np.clip(_ENOUGH_EVENTS // max(rarer, 1), 1, 3) if count > 1 else 0)
     drawn = (draw_folds(sample.event, count, seed + k, sample.cluster) for k in repeats)
     return _usable(sample, [fold for folds in drawn for fold in folds])

@@ -1,57 +1,15 @@
-"""The bounded samples that models are tuned on, and what counts as the same row in them."""
+"""The bounded samples that models are tuned on."""
 
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
 
 import numpy as np
 
 from rareratio.base.types import Array
-from rareratio.numerics.kernel_grid import column_range
-from rareratio.numerics.kernel_sums import map_blocks
-from rareratio.numerics.rows import Block, MemoryRows, Rows, thin
+from rareratio.numerics.hashing import RowKeys
+from rareratio.numerics.rows import Block, Rows, thin
 
 _TUNING_ROWS, _TUNING_CELLS = 40_000, 4_000_000
 _DISTINCT_CELLS, _DISTINCT_DRAWN, _DISTINCT_ROWS = 10_000_000, (20_000, 300_000), 12_000
-
-
-def observations(rows: Rows, *, small_counts: bool = False) -> Rows:
-    """Rows whose weights say how much evidence each one is, which tuning has to know.
-
-    The counts of a frequency table become repeated rows, and with `small_counts` so do any whole
-    numbers that average at most 5. Other weights are sampling weights in arbitrary units: each
-    side's are rescaled to sum to its effective sample size.
-    """
-    if rows.preview(1).weight is None:
-        return rows
-    totals = rows.totals.weight
-    if len(rows) <= _TUNING_ROWS:
-        table = rows.sample(len(rows), len(rows))
-        whole = (table.weights % 1 == 0).all()
-        if whole and ((small_counts and table.weights.mean() <= 5) or _is_tabulated(table)):
-            return MemoryRows(_repeated(table, totals))
-    return rows.map(partial(_rescaled, 1 / (totals * rows.sum(partial(_squared_shares, totals)))))
-
-
-def _is_tabulated(table: Block) -> bool:
-    """Whether no row occurs twice on one side, while most of a side's rows occur on the other."""
-    held = tally(replace(table, weight=None))[1]
-    return bool(held.max() == 1 and 2 * held.all(axis=0).sum() > held.sum(axis=1).min())
-
-
-def _repeated(table: Block, totals: Array) -> Block:
-    """Each row as often as its weight says, thinned evenly where that would be too many."""
-    thinning = np.minimum(1, 5 * _TUNING_ROWS / totals)[table.event.astype(np.intp)]
-    copies = np.diff(np.round(np.cumsum(table.weights * thinning)), prepend=0).astype(np.intp)
-    return replace(table, weight=None).take(np.arange(len(table)).repeat(copies))
-
-
-def _squared_shares(totals: Array, block: Block) -> Array:
-    side = block.event.astype(np.intp)
-    return np.bincount(side, (block.weights / totals[side]) ** 2, minlength=2).astype(float)
-
-
-def _rescaled(factors: Array, block: Block) -> Block:
-    return replace(block, weight=block.weights * factors[block.event.astype(np.intp)])
 
 
 def bounded_sample(rows: Rows, most: int, seed: int) -> Block:
@@ -59,7 +17,7 @@ def bounded_sample(rows: Rows, most: int, seed: int) -> Block:
     counts = rows.totals.count
     sizes = np.minimum(counts, np.maximum(most // 2, most - counts[::-1]))
     sample = rows.sample(int(sizes[1]), int(sizes[0]), seed)
-    sample = _rescaled(sizes / counts, replace(sample, x=np.asarray(sample.x, float)))
+    sample = replace(sample, x=np.asarray(sample.x, float)).scaled(sizes / counts)
     return replace(sample, weight=None) if np.allclose(sample.weights, 1) else sample
 
 
@@ -90,6 +48,18 @@ def thinned(block: Block, events: int, others: int) -> Block:
     return Block.join(parts)
 
 
+def independent_draws(block: Block) -> Block:
+    """As many unweighted rows of each side as it weighs, spread over its clusters by weight."""
+    if block.cluster is not None:
+        block = block.take(np.argsort(block.cluster, kind="stable"))
+    reach = np.empty(len(block))
+    for side in block.event, ~block.event:
+        reach[side] = np.diff(np.ceil(np.cumsum(block.weights[side]) - 0.5**0.5), prepend=0)
+    return replace(block, weight=None, cluster=None).take(
+        np.arange(len(block)).repeat(reach.astype(int))
+    )
+
+
 def merged(block: Block) -> Block:
     """The distinct rows of the events and then of the rest, each with the weight of its copies."""
     distinct, totals = tally(block)
@@ -109,25 +79,3 @@ def tally(block: Block) -> tuple[Array, Array]:
     place, count = np.cumsum(starts) - 1, int(starts.sum())
     totals = np.bincount(place + count * ~block.event[order], block.weights[order], 2 * count)
     return x.T.take(order[starts], axis=1).T, totals.reshape(2, -1).astype(float)
-
-
-@dataclass(frozen=True, eq=False)
-class RowKeys:
-    """A number for each row that is the same for equal rows: its place along an oblique line."""
-
-    origin: Array
-    direction: Array
-
-    @staticmethod
-    def over(x: Array) -> "RowKeys":
-        low, high = column_range(x)
-        spans = np.where(high > low, high - low, 1.0)
-        return RowKeys(low, np.random.default_rng(0).uniform(1, 2, len(low)) / spans)
-
-    def __call__(self, x: Array) -> Array:
-        def block(rows: slice) -> Array:
-            # BLAS may round equal rows differently, so the columns are added one by one.
-            terms = map(np.multiply, x[rows].T - self.origin[:, None], self.direction)
-            return sum(terms, np.zeros(len(x[rows])))
-
-        return np.concatenate(map_blocks(block, len(x), 4 * x.shape[1]))

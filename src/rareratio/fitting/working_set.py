@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from rareratio.base.types import Array, Mask
+from rareratio.fitting.observations import left_out_change
 from rareratio.numerics.losses import Loss
 from rareratio.numerics.objective import Expansion, Objective
 from rareratio.numerics.penalties import Penalty
@@ -123,7 +124,12 @@ class WorkingSet:
         self.move_to(found.coef[0])
 
     def held_out(self, covariance: Array) -> Array:
-        """Each row's score after one Newton step away from it."""
+        """Each row's score after one Newton step away from it, or from its whole cluster."""
+        if (cluster := self._sample.cluster) is not None:
+            x = np.column_stack([np.ones(len(cluster)), self._x])
+            return self.scores - left_out_change(
+                x, covariance, self._residual, self._curvature, cluster, 0.2
+            )
         inner = covariance[1:, 1:].astype(self._dtype)
 
         def quadratic(rows: slice) -> Array:

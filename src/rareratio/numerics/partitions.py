@@ -260,7 +260,7 @@ def worker_rows(*blocks: Block) -> MemoryRows:
 def rows_of(x: Matrix, event: bool, **per_row: Any) -> Rows:
     """An encoded matrix, in memory or on Dask, as rows that are all events or all not.
 
-    `per_row` holds their `weight`, which may be zero, and any values by name.
+    `per_row` holds their `weight`, which may be zero, their `cluster`, and any values by name.
     """
     given = {name: values for name, values in per_row.items() if values is not None}
     build = partial(_memory_rows, event, list(given))
@@ -273,6 +273,8 @@ def rows_of(x: Matrix, event: bool, **per_row: Any) -> Rows:
 def _memory_rows(
     event: bool, names: list[str], position: int, x: Matrix, *given: Any
 ) -> MemoryRows:
-    values = {k: check_row_values(k, v, x.shape[0]) for k, v in zip(names, given, strict=True)}
+    per_row = dict(zip(names, given, strict=True))
+    cluster = per_row.pop("cluster", None)
+    values = {name: check_row_values(name, own, x.shape[0]) for name, own in per_row.items()}
     marks, weight = np.full(x.shape[0], event), values.pop("weight", None)
-    return MemoryRows(Block(x, marks, weight, values=values, key=(position,)))
+    return MemoryRows(Block(x, marks, weight, None, cluster, values, key=(position,)))

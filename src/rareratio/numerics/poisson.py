@@ -65,11 +65,7 @@ def _transposed(result: Derivatives) -> Derivatives:
 def balanced(rows: Rows) -> Rows:
     """The same rows, with the background as heavy as the events: the fitted g then averages 1."""
     others, events = rows.totals.weight
-    return rows.map(
-        lambda block: replace(
-            block, weight=block.weights * np.where(block.event, 1.0, events / others)
-        )
-    )
+    return rows.scaled(np.array([events / others, 1.0]))
 
 
 def with_quadrature(block: Block) -> Block:

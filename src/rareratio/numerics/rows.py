@@ -4,7 +4,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from typing import Any, TypeVar
 
 import numpy as np
@@ -74,6 +74,17 @@ class Block:
             rows = np.flatnonzero(rows)
         taken = {name: _taken(own, rows) for name, own in present.items() if own is not None}
         return replace(self, **taken, values={k: v[rows] for k, v in self.values.items()})
+
+    def scaled(self, factors: Array) -> "Block":
+        """The weights times one factor for the other rows, and one for the events."""
+        return replace(self, weight=self.weights * factors[self.event.astype(np.intp)])
+
+    def by_cluster(self, values: Array) -> Array:
+        """For each row, the total of these values over its cluster."""
+        if self.cluster is None:
+            return values
+        place = np.unique(self.cluster, return_inverse=True)[1]
+        return np.bincount(place, values)[place] / 1.0
 
     def drawn(self, rows: Indices, probability: Array) -> "Block":
         """The rows that were drawn, weighted by the inverse of the probability of each."""
@@ -176,6 +187,12 @@ class Rows(ABC):
     def mean_weight(self) -> float:
         """The unit of tolerances, so that scaling the weights changes nothing."""
         return float(self.totals.weight.sum()) / len(self)
+
+    def scaled(self, factors: Array) -> "Rows":
+        """All blocks `scaled`, which needs no pass."""
+        rows = self.map(partial(Block.scaled, factors=factors))
+        rows.totals = Totals(self.totals.count, self.totals.weight * factors)
+        return rows
 
     def collect(self) -> Block:
         """All rows in one block, for a table that is known to be short."""

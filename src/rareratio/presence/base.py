@@ -16,11 +16,9 @@ from rareratio.base.checks import (
 )
 from rareratio.base.display import Table
 from rareratio.base.errors import InputError
-from rareratio.base.findings import Finding
 from rareratio.base.types import Array, Indices, TableLike
 from rareratio.ratio.base import BaseRatio
 
-_LIGHT = 0.1
 _CURVE_POINTS = 101
 _MOST_PERMUTED_ROWS = 5_000
 
@@ -45,15 +43,6 @@ class BasePresence(BaseRatio):
     niche_: Niche
 
     _sample_names = ("presences", "background rows")
-
-    def _light_weights(self) -> tuple[Finding, ...]:
-        """Weights that were scaled to sum to 1 would let a penalty flatten the model."""
-        count, weight = self.totals_.count[1], self.totals_.weight[1]
-        text = (
-            f"Weights count as repeats, and the {count:,} events weigh only {weight:.3g} in "
-            "all, so the fit is as vague as so few would make it. Scale them to average 1."
-        )
-        return (Finding("light weights", text),) if weight < _LIGHT * count else ()
 
     def _predict(self, X: TableLike, function: Callable[[Array], Array]) -> Array:
         """A function of the method's own log ratio, whatever `normalize` is, block by block."""

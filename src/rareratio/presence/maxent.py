@@ -11,6 +11,7 @@ from rareratio.base.display import Summary, Table
 from rareratio.base.errors import InputError
 from rareratio.base.findings import Finding
 from rareratio.base.types import Array, TableLike
+from rareratio.fitting.observations import observations
 from rareratio.fitting.thinning import tally
 from rareratio.numerics.functions import LinearScore
 from rareratio.numerics.kernel_grid import column_range
@@ -72,6 +73,8 @@ class MaxEnt(BasePresence):
         Columns to treat as categories although they hold numbers, by name or position.
     target_label
         The label of the presences, if `y` holds text.
+    weight_type
+        As for `DensityRatio`.
 
     Attributes
     ----------
@@ -108,6 +111,7 @@ class MaxEnt(BasePresence):
         normalize: bool = True,
         categorical: Sequence[str | int] | None = None,
         target_label: Any = None,
+        weight_type: str = "auto",
     ) -> None:
         self.classes = classes
         self.regularization = regularization
@@ -116,13 +120,14 @@ class MaxEnt(BasePresence):
         self.normalize = normalize
         self.categorical = categorical
         self.target_label = target_label
+        self.weight_type = weight_type
 
     def _fit(self, data: Data) -> Summary:
         multiplier = check_number("regularization", self.regularization, 0, strict=True)
         check_choice("clamp", self.clamp, (True, False))
         numeric = np.array([not term.is_indicator for term in data.terms], bool)
-        classes = self._classes(self.totals_.weight[1], int(numeric.sum()))
         block = self._training_rows(data)
+        classes = self._classes(round(block.totals.weight[1], 6), int(numeric.sum()))
         origin = _origins(block, data.terms)
         shifted = replace(block, x=block.x - origin)
         ramps = Ramps.candidates(shifted.x, numeric, classes)
@@ -134,7 +139,7 @@ class MaxEnt(BasePresence):
         self._keep(LinearScore(-survey.log_mean, fit.coef[1:], terms), data)
         self.niche_, self.background_size_ = survey.niche, float(block.weights @ ~block.event)
         unsettled = Finding("not converged", "The fit did not converge; raise regularization.")
-        return self._details(classes, (unsettled,) * (not fit.converged) + self._light_weights())
+        return self._details(classes, (unsettled,) * (not fit.converged))
 
     def _classes(self, presences: float, n_numeric: int) -> str:
         classes, wide = self.classes, n_numeric > _MOST_PAIRED_COLUMNS
@@ -152,7 +157,8 @@ class MaxEnt(BasePresence):
 
     def _training_rows(self, data: Data) -> Block:
         """The distinct presences, the distinct background, and the presences that join that."""
-        x, (presences, background) = tally(data.rows.collect())
+        data = replace(data, design=data.design.unless_few_copies(self.totals_))
+        x, (presences, background) = tally(observations(data, by_side=True).collect())
         if check_choice("add_presences", self.add_presences, (True, False)):
             background = np.where(background > 0, background, presences)
         side, rows = np.nonzero(weights := np.array([presences, background]))

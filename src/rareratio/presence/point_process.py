@@ -13,6 +13,7 @@ from rareratio.base.errors import InputError
 from rareratio.base.findings import Finding, in_python
 from rareratio.base.types import Array, Matrix, TableLike
 from rareratio.fitting.estimates import Estimates, HasEstimates, normal_quantile
+from rareratio.fitting.observations import observations
 from rareratio.fitting.thinning import distinct_sample
 from rareratio.numerics.poisson import balanced, with_quadrature
 from rareratio.presence.base import BasePresence, Niche
@@ -57,6 +58,8 @@ class PointProcess(HasEstimates, BasePresence):
         Columns to treat as categories although they hold numbers, by name or position.
     target_label
         The label of the events, if `y` holds text.
+    weight_type
+        As for `DensityRatio`.
     random_state
         Seeds the kernel features, the starts, and the sample that long tables are tuned on.
 
@@ -102,6 +105,7 @@ class PointProcess(HasEstimates, BasePresence):
         normalize: bool = True,
         categorical: Sequence[str | int] | None = None,
         target_label: Any = None,
+        weight_type: str = "auto",
         random_state: int | None = 0,
     ) -> None:
         self.groups = groups
@@ -113,6 +117,7 @@ class PointProcess(HasEstimates, BasePresence):
         self.normalize = normalize
         self.categorical = categorical
         self.target_label = target_label
+        self.weight_type = weight_type
         self.random_state = random_state
 
     @property
@@ -127,6 +132,8 @@ class PointProcess(HasEstimates, BasePresence):
         sample_weight: Any = None,
         quadrature_weight: Any = None,
         exposure: float | None = None,
+        *,
+        cluster: Any = None,
     ) -> Self:
         """Fit to stacked events and background.
 
@@ -137,7 +144,7 @@ class PointProcess(HasEstimates, BasePresence):
         y
             Two numbers, of which the larger marks the events, or two labels and `target_label`.
         sample_weight
-            How many times each row counts.
+            Sampling weights or counts; see `weight_type`.
         quadrature_weight
             The area, time or effort that each row stands for in the integral of the intensity.
             Events take part in it too, and still count once each as events. Without it, the
@@ -145,18 +152,20 @@ class PointProcess(HasEstimates, BasePresence):
         exposure
             The total mass of the background, such as the region's area, which sets the units of
             the intensity. By default it is the sum of the quadrature weights, or else 1.
+        cluster
+            A label for each row. Rows that share one are related, such as the records of a site.
         """
         if exposure is not None:
             exposure = check_number("exposure", exposure, 0, strict=True)
-        if quadrature_weight is None:
-            data, total = self._load(X, y, sample_weight=sample_weight), 1.0
-        else:
-            data = self._load_quadrature(X, y, sample_weight, quadrature_weight)
+        per_row = {"sample_weight": sample_weight, "cluster": cluster}
+        data, total = self._load(X, y, quadrature_weight=quadrature_weight, **per_row), 1.0
+        if quadrature_weight is not None:
+            data = self._with_quadrature(data)
             total = float(data.rows.totals.weight[0])
         return self._fit_data(data, partial(self._fit, exposure=exposure or total))
 
-    def _load_quadrature(self, X: TableLike, y: Any, weight: Any, quadrature: Any) -> Data:
-        data = self._load(X, y, sample_weight=weight, quadrature_weight=quadrature)
+    @staticmethod
+    def _with_quadrature(data: Data) -> Data:
         data = replace(data, rows=data.rows.map(with_quadrature, keep=True))
         if not data.rows.totals.count[0]:
             raise InputError("quadrature_weight is zero on every row, which leaves no background.")
@@ -168,10 +177,17 @@ class PointProcess(HasEstimates, BasePresence):
         l1_ratio = check_number("l1_ratio", self.l1_ratio, 0, 1)
         problem, kind = self._problem(data, tuned=tuned)
         fit = problem.tuned() if tuned else problem.exact(alpha, l1_ratio)
+        # The fit weighed the events by their evidence, and the likelihood counts them all.
+        scale = self.totals_.weight[1] / problem.rows.totals.weight[1]
+        estimates = fit.intensity.estimates
+        estimates = replace(estimates, log_likelihood=scale * estimates.log_likelihood)
         self._adopt(
-            fit.intensity, fit.survey.niche, float(np.log(self.totals_.weight[1])), exposure
+            replace(fit.intensity, estimates=estimates),
+            fit.survey.niche,
+            float(np.log(self.totals_.weight[1])),
+            exposure,
         )
-        return self._details({"basis": kind, **fit.facts}, fit.warnings + self._light_weights())
+        return self._details({"basis": kind, **fit.facts}, fit.warnings)
 
     def _adopt(
         self, intensity: Intensity, niche: Niche, log_events: float, exposure: float
@@ -187,7 +203,8 @@ class PointProcess(HasEstimates, BasePresence):
         limit.check_groups(len(groups.names))
         if kind == "auto":
             kind = "kernel" if tuned and groups.members.shape[0] == 1 and limit.q == 1 else "linear"
-        rows = balanced(data.rows)
+        design = data.design if tuned else data.design.unless_few_copies(self.totals_)
+        rows = balanced(observations(replace(data, design=design), by_side=True))
         sample, whole = distinct_sample(rows, len(data.terms), seed)
         basis = dense_basis(kind, sample, data.terms, groups.members, seed)
         return Problem(rows, sample, whole, data.terms, groups, limit, basis, seed), kind

@@ -11,15 +11,17 @@ from scipy.special import logsumexp
 
 from rareratio.base.checks import check_seed
 from rareratio.base.display import Summary, Table
-from rareratio.base.types import Array, TableLike
-from rareratio.fitting.thinning import bounded_sample, observations
+from rareratio.base.types import Array, Indices, TableLike
+from rareratio.fitting.observations import observations, related
+from rareratio.fitting.thinning import bounded_sample
 from rareratio.numerics.functions import Function, LinearScore, chain
 from rareratio.numerics.rows import Block
 from rareratio.ratio.base import TITLE, BaseRatio
 from rareratio.ratio.ensemble.members import fit_ensemble
 from rareratio.tables.intake import Data
+from rareratio.tables.per_row import two_samples
 from rareratio.tables.schema import Term, level_groups
-from rareratio.tables.stacking import row_count
+from rareratio.tables.stacking import Stacked
 
 #: The sample that is cross-fitted has about this many cells, within these bounds on its rows.
 _CELLS, _ROWS = 12_000_000, (20_000, 400_000)
@@ -33,9 +35,6 @@ class DensityRatio(BaseRatio):
     those rows. The result is near 1 when nothing shifted, and never leaves the range of the
     held-out ratios, however far out a new row lies. `summary` says which members it used.
 
-    Weights are sampling weights, whose units do not matter, unless the rows and their weights
-    form a frequency table.
-
     Parameters
     ----------
     normalize
@@ -44,6 +43,9 @@ class DensityRatio(BaseRatio):
         Columns of integer codes to treat as categories.
     target_label
         The value of ``y`` that marks the target, if it is not the larger number.
+    weight_type
+        ``"sampling"`` weights, whose unit does not matter, or ``"counts"`` of repeated rows.
+        ``"auto"`` takes a frequency table for counts, and anything else for sampling weights.
     random_state
         Seeds the folds, the trees, the kernel's points and the samples of a long table.
 
@@ -69,23 +71,25 @@ class DensityRatio(BaseRatio):
         normalize: bool = True,
         categorical: Any = None,
         target_label: Any = None,
+        weight_type: str = "auto",
         random_state: int | None = 0,
     ) -> None:
         self.normalize = normalize
         self.categorical = categorical
         self.target_label = target_label
+        self.weight_type = weight_type
         self.random_state = random_state
 
     def _fit(self, data: Data, held_out: Array | None = None) -> Summary:
         """`held_out` gets the held-out log ratios of the sampled rows, at their positions."""
         seed, (references, terms) = check_seed(self.random_state), _references(data.terms)
-        rows = observations(data.rows).map(partial(_applied, references), same_totals=True)
+        rows = observations(data, by_side=True).map(partial(_applied, references), same_totals=True)
         sample = bounded_sample(rows, int(np.clip(_CELLS // max(len(terms), 1), *_ROWS)), seed)
         ensemble = fit_ensemble(rows, sample, terms, seed)
         weights, function, scores = ensemble.combine()
         self._keep(chain(references, function), data)
         if held_out is not None:
-            held_out[sample["position"].astype(int)] = scores
+            _spread(held_out, sample["position"].astype(int), scores, data)
         members = [(m.name, w, m.gain) for m, w in zip(ensemble.members, weights, strict=True) if w]
         return self._details(members, np.array([scores.min(), scores.max()]))
 
@@ -96,17 +100,23 @@ class DensityRatio(BaseRatio):
         source: TableLike,
         target_weight: Any = None,
         source_weight: Any = None,
+        target_cluster: Any = None,
+        source_cluster: Any = None,
     ) -> tuple[Array, Array]:
         """Fit as `fit_samples` does, and return held-out log ratios of the target and the source.
 
         Each row's value comes from trees that did not see it, and from smooth members with its
         influence taken out. So these are cross-fitted weights for the cost of one fit.
         """
-        sizes = row_count(target), row_count(source)
-        position = np.arange(sum(sizes))
-        data = self._load_samples(target, source, target_weight, source_weight, position=position)
-        sides = zip((target_weight, source_weight), sizes, strict=True)
-        weight = np.concatenate([np.full(n, 1 if w is None else w, float) for w, n in sides])
+        both = Stacked.of(target=target, source=source)
+        sizes = [head.shape[0] for head in both.heads]
+        per_row = two_samples(
+            both, (target_weight, source_weight), (target_cluster, source_cluster)
+        )
+        data = self._load(both, target_label=1, position=np.arange(sum(sizes)), **per_row)
+        weight = (
+            np.ones(sum(sizes)) if per_row["sample_weight"] is None else per_row["sample_weight"]
+        )
         log_ratio = np.full(len(weight), np.nan)
 
         self._fit_data(data, partial(self._fit, held_out=log_ratio))
@@ -138,6 +148,20 @@ class DensityRatio(BaseRatio):
                 "Weights that sum to less than 1 pull the ratio towards 1.",
             ),
         )
+
+
+def _spread(held_out: Array, positions: Indices, scores: Array, data: Data) -> None:
+    """A count gets the mean score of its repeats, and a copy that of its original."""
+    times = np.bincount(positions, minlength=len(held_out))
+    np.divide(np.bincount(positions, scores, len(held_out)), times, out=held_out, where=times > 0)
+    if data.design.copies is not None:
+        rows = related(data.rows, data.design)
+        parts = zip(*rows.sum(lambda block: [(block["position"], block.cluster)]), strict=True)
+        places, cluster = (np.concatenate(part).astype(int) for part in parts)
+        original = np.unique(cluster, return_inverse=True)[1]
+        known = np.full(original.max() + 1, np.nan)
+        np.fmax.at(known, original, held_out[places])
+        held_out[places] = known[original]
 
 
 def _references(terms: Sequence[Term]) -> tuple[Function, list[Term]]:

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import ClassifierTags
 
-from rareratio.base.checks import check_weights, is_auto, listing
+from rareratio.base.checks import is_auto, listing
 from rareratio.base.display import Summary
 from rareratio.base.errors import InputError, warn
 from rareratio.base.findings import Finding
@@ -22,6 +22,7 @@ from rareratio.tables.disjoint import disjoint_columns
 from rareratio.tables.encoder import ReadsTables
 from rareratio.tables.intake import Data, encoded_rows, load
 from rareratio.tables.outcome import target_outcome
+from rareratio.tables.per_row import two_samples
 from rareratio.tables.redundancy import redundant_terms
 from rareratio.tables.stacking import Stacked
 
@@ -33,13 +34,14 @@ _LARGEST_LOG_RATIO = 300.0
 class BaseRatio(ReadsTables, BaseEstimator):
     """An estimator of the density ratio, target over source.
 
-    A subclass takes `normalize`, `categorical` and `target_label` among its parameters, and
-    writes `_fit`.
+    A subclass takes `normalize`, `categorical`, `target_label` and `weight_type` among its
+    parameters, and writes `_fit`.
     """
 
     normalize: bool
     categorical: Any
     target_label: Any
+    weight_type: str
 
     #: Whether each category gets an indicator, with none left out as the reference.
     _every_level: ClassVar[bool] = False
@@ -64,7 +66,7 @@ class BaseRatio(ReadsTables, BaseEstimator):
         """
         raise NotImplementedError
 
-    def fit(self, X: TableLike, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: TableLike, y: Any, sample_weight: Any = None, *, cluster: Any = None) -> Self:
         """Fit to stacked samples, where the larger value of `y` marks the target's rows.
 
         Parameters
@@ -74,9 +76,11 @@ class BaseRatio(ReadsTables, BaseEstimator):
         y
             Two numbers, or two labels of which `target_label` names one.
         sample_weight
-            How many times each row counts.
+            Sampling weights or counts; see `weight_type`.
+        cluster
+            A label for each row. Rows that share one are related, such as a patient's visits.
         """
-        return self._fit_data(self._load(X, y, sample_weight=sample_weight))
+        return self._fit_data(self._load(X, y, sample_weight=sample_weight, cluster=cluster))
 
     def fit_samples(
         self,
@@ -85,21 +89,15 @@ class BaseRatio(ReadsTables, BaseEstimator):
         source: TableLike,
         target_weight: Any = None,
         source_weight: Any = None,
+        target_cluster: Any = None,
+        source_cluster: Any = None,
     ) -> Self:
         """Fit to two tables. Frames are matched by name, and the source's columns are used."""
-        return self._fit_data(self._load_samples(target, source, target_weight, source_weight))
-
-    def _load_samples(
-        self,
-        target: TableLike,
-        source: TableLike,
-        target_weight: Any,
-        source_weight: Any,
-        **per_row: Any,
-    ) -> Data:
         both = Stacked.of(target=target, source=source)
-        weight = both.per_row("weight", target_weight, source_weight, 1.0, check_weights)
-        return self._load(both, both.labels, target_label=1, sample_weight=weight, **per_row)
+        per_row = two_samples(
+            both, (target_weight, source_weight), (target_cluster, source_cluster)
+        )
+        return self._fit_data(self._load(both, target_label=1, **per_row))
 
     def _load(self, X: TableLike, y: Any, target_label: Any = None, **per_row: Any) -> Data:
         X = Stacked.alone(X)
@@ -117,6 +115,8 @@ class BaseRatio(ReadsTables, BaseEstimator):
             categorical=self.categorical,
             every_level=self._every_level,
             pooled=self._pooled,
+            weight_type=self.weight_type,
+            by_side=per_row.get("quadrature_weight") is None,
             **per_row,
         )
         terms = data.encoder.terms
@@ -137,7 +137,14 @@ class BaseRatio(ReadsTables, BaseEstimator):
         doubts = data.encoder.warnings + tuple(map(warn, _doubts(data)))
         with single_threaded_blas():
             own = (fit or self._fit)(data)
-        self._describe(replace(own, warnings=doubts + tuple(map(warn, own.warnings))))
+        facts, notes = own.facts | data.design.facts(), own.notes + data.design.notes(data.encoder)
+        if data.design.counts:
+            facts |= dict(
+                zip(self._sample_names, map(round, self.totals_.weight[::-1]), strict=True)
+            )
+        self._describe(
+            Summary(own.title, facts, own.tables, doubts + tuple(map(warn, own.warnings)), notes)
+        )
         return self
 
     def _describe(self, own: Summary) -> None:
@@ -219,7 +226,7 @@ class BaseRatio(ReadsTables, BaseEstimator):
 def _doubts(data: Data) -> list[Finding]:
     """What makes any ratio of these samples unreliable, whatever the method."""
     terms, doubts = data.encoder.terms, []
-    if len(terms) > len(data.rows):
+    if len(terms) > max(len(data.rows), data.rows.totals.weight.sum()):
         text = (
             f"There are more columns ({len(terms):,}) than rows ({len(data.rows):,}), so this is "
             "a penalised fit that can find only strong shifts."

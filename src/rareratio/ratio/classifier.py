@@ -16,8 +16,8 @@ from rareratio.base.types import Array, Indices, Mask
 from rareratio.fitting.boosting import boost
 from rareratio.fitting.calibration import Calibration
 from rareratio.fitting.folds import Folds, draw_folds
-from rareratio.fitting.thinning import RowKeys
 from rareratio.numerics.functions import Function, LevelAverage, Sum, chain
+from rareratio.numerics.hashing import RowKeys
 from rareratio.numerics.scaling import Scaling
 from rareratio.ratio.base import TITLE, BaseRatio
 from rareratio.ratio.kernels.draws import FEWEST_DRAWS, Draws
@@ -75,7 +75,7 @@ class ClassifierRatio(BaseRatio):
         The number of folds.
     random_state
         The seed of the folds, and of the classifier unless it has its own.
-    normalize, categorical, target_label
+    normalize, categorical, target_label, weight_type
         As for `DensityRatio`.
 
     Attributes
@@ -106,6 +106,7 @@ class ClassifierRatio(BaseRatio):
         normalize: bool = True,
         categorical: Any = None,
         target_label: Any = None,
+        weight_type: str = "auto",
     ) -> None:
         self.estimator = estimator
         self.cv = cv
@@ -113,11 +114,12 @@ class ClassifierRatio(BaseRatio):
         self.normalize = normalize
         self.categorical = categorical
         self.target_label = target_label
+        self.weight_type = weight_type
 
     def _fit(self, data: Data) -> Summary:
         seed = check_seed(self.random_state)
         template, cv = _seeded(self.estimator, seed), check_count("cv", self.cv, 2)
-        draws = _one_row_a_draw(Draws.of(data.rows))
+        draws = _one_row_a_draw(Draws.of(data))
         if template is None:
             draws = draws.thinned(_MOST_TREE_ROWS)
         self.estimators_: list[Any] = []

@@ -65,7 +65,7 @@ class DirectKernelRatio(BaseKernelRatio):
     max_rows
         Unless the boundary is "divide", sums are exact for samples up to this size, and binned or
         sampled beyond it. None keeps them exact, in quadratic time.
-    normalize, categorical, target_label
+    normalize, categorical, target_label, weight_type
         As for `DensityRatio`.
 
     References
@@ -94,6 +94,7 @@ class DirectKernelRatio(BaseKernelRatio):
         normalize: bool = True,
         categorical: Any = None,
         target_label: Any = None,
+        weight_type: str = "auto",
     ) -> None:
         self.boundary = boundary
         self.conditional_cdf = conditional_cdf
@@ -105,6 +106,7 @@ class DirectKernelRatio(BaseKernelRatio):
         self.normalize = normalize
         self.categorical = categorical
         self.target_label = target_label
+        self.weight_type = weight_type
 
     @classmethod
     def published(cls, **parameters: Any) -> Self:

@@ -42,7 +42,7 @@ class IndirectKernelRatio(BaseKernelRatio):
     max_rows
         With a bandwidth that is not tuned, sums are exact for samples up to this size, and binned
         or sampled beyond it. None keeps them exact, in quadratic time.
-    normalize, categorical, target_label
+    normalize, categorical, target_label, weight_type
         As for `DensityRatio`.
 
     Examples
@@ -63,6 +63,7 @@ class IndirectKernelRatio(BaseKernelRatio):
         normalize: bool = True,
         categorical: Any = None,
         target_label: Any = None,
+        weight_type: str = "auto",
     ) -> None:
         self.bandwidth = bandwidth
         self.pseudo_count = pseudo_count
@@ -70,6 +71,7 @@ class IndirectKernelRatio(BaseKernelRatio):
         self.normalize = normalize
         self.categorical = categorical
         self.target_label = target_label
+        self.weight_type = weight_type
 
     @classmethod
     def published(cls, **parameters: Any) -> Self:

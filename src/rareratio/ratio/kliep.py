@@ -29,7 +29,7 @@ class KLIEP(BaseBasisRatio):
         on rows that are left out. If none beats chance, the ratio is 1.
     centres
         How many rows to put kernels on, or the centres themselves.
-    normalize, categorical, target_label
+    normalize, categorical, target_label, weight_type
         As for `DensityRatio`.
 
     References
@@ -52,12 +52,14 @@ class KLIEP(BaseBasisRatio):
         normalize: bool = True,
         categorical: Any = None,
         target_label: Any = None,
+        weight_type: str = "auto",
     ) -> None:
         self.bandwidth = bandwidth
         self.centres = centres
         self.normalize = normalize
         self.categorical = categorical
         self.target_label = target_label
+        self.weight_type = weight_type
 
     def _fit_draws(self, draws: Draws, data: Data) -> KernelFit | None:
         scores, draws, basis = self._choose_basis(draws, _gain, pooled=False)

@@ -11,7 +11,8 @@ from rareratio.base.display import Summary, Table
 from rareratio.base.findings import Finding
 from rareratio.base.types import Array, Mask
 from rareratio.fitting.evidence import RidgeFit, add_kernel, fit_evidence
-from rareratio.fitting.thinning import observations, tuning_sample
+from rareratio.fitting.observations import observations
+from rareratio.fitting.thinning import tuning_sample
 from rareratio.numerics.functions import LinearScore
 from rareratio.numerics.losses import TwoSampleLogistic
 from rareratio.numerics.rows import Block, MemoryRows, Rows
@@ -38,13 +39,12 @@ class LogisticRatio(BaseRatio):
         beyond the training range.
     alpha
         ``"auto"`` learns a ridge weight for each block of terms from the marginal likelihood, and
-        drops the blocks that do not matter. It reads weights as repeats if they are small whole
-        numbers or the counts of a frequency table, and otherwise as sampling weights. A number is
-        one ridge weight for all standardised terms, on the mean loss; 0 is no penalty.
+        drops the blocks that do not matter. A number is one ridge weight for all standardised
+        terms, on the mean loss; 0 is no penalty.
     source_mass
         ``W``. By default it is the source's size over the target's, so every row counts once.
         1 gives the balanced loss, and a large value the Poisson-process fit.
-    normalize, categorical, target_label
+    normalize, categorical, target_label, weight_type
         As for `DensityRatio`.
     random_state
         Seeds the kernel's points, and the rows that tune a long table.
@@ -76,6 +76,7 @@ class LogisticRatio(BaseRatio):
         normalize: bool = True,
         categorical: Any = None,
         target_label: Any = None,
+        weight_type: str = "auto",
         random_state: int | None = 0,
     ) -> None:
         self.basis = basis
@@ -84,6 +85,7 @@ class LogisticRatio(BaseRatio):
         self.normalize = normalize
         self.categorical = categorical
         self.target_label = target_label
+        self.weight_type = weight_type
         self.random_state = random_state
 
     def _fit(self, data: Data) -> Summary:
@@ -92,7 +94,7 @@ class LogisticRatio(BaseRatio):
         if self.source_mass is not None:
             check_number("source_mass", self.source_mass, 0, strict=True)
         tuned = is_auto("alpha", self.alpha)
-        rows = observations(data.rows, small_counts=True) if tuned else data.rows
+        rows = observations(data, by_side=True) if tuned else data.rows
         sample = tuning_sample(rows, len(data.terms), seed)
         fit = (self._tuned if tuned else self._fixed)(rows, sample, data.terms, seed)
         self._keep(fit.score, data)

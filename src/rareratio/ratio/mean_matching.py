@@ -31,6 +31,7 @@ def kernel_mean_matching(
     max_weight: float = 1000.0,
     centres: Any = 200,
     categorical: Any = None,
+    weight_type: str = "auto",
 ) -> Array:
     """Weights that bring the source's mean, in a Gaussian kernel's feature space, to the target's.
 
@@ -43,7 +44,7 @@ def kernel_mean_matching(
     target, source
         Two tables with the same columns.
     target_weight, source_weight
-        How many times each row counts. The result multiplies the source's weights.
+        Sampling weights or counts. The result multiplies the source's weights.
     bandwidth, alpha
         The kernel's standard deviation in the columns' units, and the penalty. "auto" chooses them
         as `ULSIF` does, which solves the same problem without the constraints.
@@ -51,8 +52,8 @@ def kernel_mean_matching(
         The largest weight that a row may get.
     centres
         How many rows span the features. With as many as there are rows, the kernel is exact.
-    categorical
-        Columns of integer codes to treat as categories.
+    categorical, weight_type
+        As for `DensityRatio`.
 
     Returns
     -------
@@ -67,7 +68,12 @@ def kernel_mean_matching(
     array([0.5])
     """
     matching = _Matching(
-        bandwidth=bandwidth, alpha=alpha, centres=centres, categorical=categorical, normalize=False
+        bandwidth=bandwidth,
+        alpha=alpha,
+        centres=centres,
+        categorical=categorical,
+        normalize=False,
+        weight_type=weight_type,
     )
     matching.max_weight = check_number("max_weight", max_weight, 1, strict=True)
     matching.fit_samples(

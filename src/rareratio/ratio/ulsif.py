@@ -41,7 +41,7 @@ class ULSIF(BaseBasisRatio):
         on rows that are left out. If none beats chance, the ratio is 1.
     centres
         How many rows to put kernels on, or the centres themselves.
-    normalize, categorical, target_label
+    normalize, categorical, target_label, weight_type
         As for `DensityRatio`.
 
     Attributes
@@ -72,6 +72,7 @@ class ULSIF(BaseBasisRatio):
         normalize: bool = True,
         categorical: Any = None,
         target_label: Any = None,
+        weight_type: str = "auto",
     ) -> None:
         self.relative = relative
         self.alpha = alpha
@@ -81,6 +82,7 @@ class ULSIF(BaseBasisRatio):
         self.normalize = normalize
         self.categorical = categorical
         self.target_label = target_label
+        self.weight_type = weight_type
 
     def _fit_draws(self, draws: Draws, data: Data) -> KernelFit | None:
         problem, alphas = self._problem(), self._alphas()

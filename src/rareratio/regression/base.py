@@ -1,6 +1,7 @@
 """What a fitted detectable classifier can do, however its terms and penalty were chosen."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -27,16 +28,36 @@ if TYPE_CHECKING:
 
 
 class BaseDetectable(HasEstimates, ReadsTables, ClassifierMixin, BaseEstimator):
-    """A subclass takes `event` and `categorical` among its parameters, and writes `fit`."""
+    """A subclass takes `event`, `categorical` and `weight_type` as parameters, and writes `fit`."""
 
     event: Any
     categorical: Any
+    weight_type: str
 
     def _load(self, X: TableLike, y: Any, **options: Any) -> Data:
         resolve = partial(event_outcome, event=self.event)
-        return load(X, y, resolve, categorical=self.categorical, allow_sparse=True, **options)
+        return load(
+            X,
+            y,
+            resolve,
+            categorical=self.categorical,
+            allow_sparse=True,
+            weight_type=self.weight_type,
+            **options,
+        )
 
-    def _store(self, record: Record) -> None:
+    def _store(self, record: Record, data: Data) -> None:
+        design, summary = data.design, record.summary
+        facts, notes = summary.facts | design.facts(), summary.notes + design.notes(data.encoder)
+        if design.counts:
+            facts |= {
+                "rows": round(data.rows.totals.weight.sum()),
+                "events": round(data.rows.totals.weight[1]),
+            }
+        summary = replace(summary, facts=facts, notes=notes)
+        record = replace(
+            record, given=design.given, weights_are_counts=design.counts, summary=summary
+        )
         self.record_ = record
         raw = record.estimates.raw
         self.intercept_, self.coef_ = raw[:, 0].copy(), raw[:, 1:].copy()
@@ -92,6 +113,7 @@ class BaseDetectable(HasEstimates, ReadsTables, ClassifierMixin, BaseEstimator):
     ) -> Array:
         """Apply a function of the scores and the terms to all rows, block by block."""
         record = self._record
+        record.check_given(offset=offset)
         raw = np.concatenate([self.intercept_[:, None], self.coef_], axis=1)
         if record.curves is None:
             return record.encoder.apply_to_scores(X, function, raw, offset)
@@ -186,6 +208,7 @@ class BaseDetectable(HasEstimates, ReadsTables, ClassifierMixin, BaseEstimator):
         offset: Any = None,
         cluster: Any = None,
         *,
+        trials: Any = None,
         n_resamples: int = 200,
         random_state: int | None = 0,
     ) -> refitting.Bootstrap:
@@ -194,7 +217,9 @@ class BaseDetectable(HasEstimates, ReadsTables, ClassifierMixin, BaseEstimator):
         The terms, components and penalty stay as chosen, while the lasso selects anew. So the
         intervals show how the estimates vary, but not how far a penalty has biased them.
         """
-        block = self._record.training_rows(X, y, sample_weight, offset, cluster)
+        block = self._record.training_rows(
+            X, y, sample_weight=sample_weight, offset=offset, cluster=cluster, trials=trials
+        )
         return refitting.bootstrap(self._record, block, n_resamples, check_seed(random_state))
 
     def limit(self, background: TableLike) -> "PointProcess":

@@ -10,7 +10,7 @@ from rareratio.base.types import Array
 from rareratio.fitting.components import event_shares
 from rareratio.fitting.estimates import Estimates
 from rareratio.numerics.objective import Objective
-from rareratio.numerics.rows import Block
+from rareratio.numerics.rows import Block, Rows
 from rareratio.numerics.scaling import Scaling
 from rareratio.numerics.solver import minimise
 from rareratio.regression.likelihood import Fit, loss_of, warn_about
@@ -38,10 +38,10 @@ class Choice:
     strength: float
     coef: Array
 
-    def record(self, data: Data, warnings: tuple[Finding, ...]) -> Record:
-        """The optimum on all rows, in every plain term and the curved ones that are in use."""
+    def record(self, data: Data, rows: Rows, warnings: tuple[Finding, ...]) -> Record:
+        """The optimum on all observations, in every plain term and the curved ones in use."""
         choice = self._without_idle_terms()
-        objective, fit = choice._fit(data, warnings)
+        objective, fit = choice._fit(rows, warnings)
         curves, coef, loss = choice.training.curves, fit.solution.coef, loss_of(objective)
         estimates = Estimates(
             component_names(len(coef)),
@@ -50,7 +50,7 @@ class Choice:
             coef,
             fit.penalty.active(coef),
             event_shares(objective, coef, loss.model.attribution),
-            -fit.solution.value,
+            -fit.solution.value * data.rows.totals.weight.sum() / rows.totals.weight.sum(),
         )
         needed = min(int(choice.training.usable.sum()) + 1, _FEW_EVENTS)
         record = Record(
@@ -76,19 +76,15 @@ class Choice:
         fewer = Training(training.curves.take(kept), objective, training.usable[kept])
         return replace(self, training=fewer, coef=self.coef[:, np.append(0, kept + 1)])
 
-    def _fit(self, data: Data, warnings: tuple[Finding, ...]) -> tuple[Objective, Fit]:
-        training, rows = self.training, data.rows
+    def _fit(self, rows: Rows, warnings: tuple[Finding, ...]) -> tuple[Objective, Fit]:
+        training = self.training
         if training.curves.changed.any():
             keep = len(rows) * len(training.usable) <= _MOST_KEPT_CELLS
             rows = rows.map(partial(_curved, training.curves), keep=keep, same_totals=True)
         objective = replace(training.objective, rows=rows)
-        # The same prior as in the sample, in the units of the caller's weights.
-        rare = int(rows.totals.count.argmin())
-        unit = rows.totals.weight[rare] / rows.totals.count[rare]
         penalty = training.penalty(self.structure, self.strength, self.coef)
-        penalty = replace(penalty, l1=penalty.l1 * unit, l2=penalty.l2 * unit)
         costly = len(rows) * np.count_nonzero(self.coef) ** 2 > _MOST_EXACT_WORK
-        tolerance = (roughly(self.coef) if costly else 1e-6) * unit
+        tolerance = roughly(self.coef) if costly else 1e-6
         solution = minimise(objective, penalty, self.coef, tolerance=tolerance, warm=True)
         return objective, Fit(solution, penalty, warnings=warnings)
 

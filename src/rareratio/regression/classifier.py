@@ -12,7 +12,7 @@ from rareratio.base.errors import InputError
 from rareratio.base.findings import Finding, Text
 from rareratio.base.threads import single_threaded_blas
 from rareratio.base.types import TableLike
-from rareratio.fitting.components import best_start, event_shares, prior_unit
+from rareratio.fitting.components import best_start, event_shares
 from rareratio.fitting.estimates import Estimates
 from rareratio.fitting.path import PenaltyPath, follow, largest_gradient
 from rareratio.fitting.shape import ShapeEstimate, choose_shape
@@ -25,6 +25,7 @@ from rareratio.regression.base import BaseDetectable
 from rareratio.regression.likelihood import Fit
 from rareratio.regression.record import Record
 from rareratio.regression.summary import described
+from rareratio.tables.design import Design
 from rareratio.tables.encoder import Encoder
 from rareratio.tables.intake import Data
 from rareratio.terms.groups import Groups, resolve_groups, without_redundant
@@ -36,6 +37,7 @@ class _Problem:
     encoder: Encoder
     groups: Groups
     objective: Objective
+    design: Design
 
 
 class DetectableClassifier(BaseDetectable):
@@ -72,8 +74,8 @@ class DetectableClassifier(BaseDetectable):
         ``"observed"`` or ``"expected"`` information, or ``"sandwich"``. ``"auto"`` is observed
         information, or the sandwich under sampling weights. Clusters always get a sandwich.
     weight_type
-        Whether weights are ``"sampling"`` weights or ``"counts"`` of identical rows. This changes
-        only the standard errors.
+        ``"sampling"`` weights, whose unit does not matter, or ``"counts"`` of repeated rows.
+        ``"auto"`` takes a frequency table for counts, and anything else for sampling weights.
     estimate_shape
         Estimate the parameter of `combine` too, starting from its value there. For a family with
         two, give the name of one. The summary says when the data cannot identify it.
@@ -121,7 +123,7 @@ class DetectableClassifier(BaseDetectable):
         *,
         categorical: Sequence[str | int] | None = None,
         covariance: str = "auto",
-        weight_type: str = "sampling",
+        weight_type: str = "auto",
         estimate_shape: bool | str = False,
         n_starts: int = 8,
         n_clusters: int | None = None,
@@ -149,6 +151,7 @@ class DetectableClassifier(BaseDetectable):
         sample_weight: Any = None,
         offset: Any = None,
         cluster: Any = None,
+        trials: Any = None,
     ) -> Self:
         """Fit by maximum likelihood, or under the penalty.
 
@@ -157,23 +160,28 @@ class DetectableClassifier(BaseDetectable):
         X
             An array, a sparse matrix, or a pandas, polars or Dask frame.
         y
-            Two labels.
+            Two labels or, with `trials`, the number of events in each row.
         sample_weight
-            For the estimates, how many times each row counts. See `weight_type`.
+            Sampling weights or counts; see `weight_type`.
         offset
-            A known term for each row that joins every score, such as a log exposure.
+            A known term for each row that joins every score, such as a log exposure. Every
+            prediction then needs one too.
         cluster
             A label for each row. Rows that share one are dependent, and get clustered errors.
+        trials
+            How many trials each row stands for.
         """
         self._check_parameters()
         with single_threaded_blas():
-            data = self._load(X, y, sample_weight=sample_weight, offset=offset, cluster=cluster)
+            data = self._load(
+                X, y, sample_weight=sample_weight, offset=offset, cluster=cluster, trials=trials
+            )
             problem = self._problem(data, penalised=self.alpha > 0)
             record = self._describe(data, *self._estimate(problem))
         count = len(problem.groups.names)
         if count > 1 and problem.groups.free and record.loss.model.exchangeable(count):
             record = record.by_share()
-        self._store(record)
+        self._store(record, data)
         return self
 
     @property
@@ -186,7 +194,6 @@ class DetectableClassifier(BaseDetectable):
         check_number("l1_ratio", self.l1_ratio, 0, 1)
         check_choice("bias_reduction", self.bias_reduction, ("auto", True, False))
         check_choice("covariance", self.covariance, ("auto", "observed", "expected", "sandwich"))
-        check_choice("weight_type", self.weight_type, ("sampling", "counts"))
         check_count("n_starts", self.n_starts)
 
     def _problem(self, data: Data, *, penalised: bool) -> _Problem:
@@ -196,7 +203,7 @@ class DetectableClassifier(BaseDetectable):
         # A penalty shares an effect among collinear terms, as glmnet's does, so they stay.
         groups, encoder = without_redundant(groups, data, combinations=not penalised)
         loss = likelihood.bernoulli_loss(model, data.rows, self.prevalence)
-        return _Problem(encoder, groups, Objective(data.rows, loss, encoder.scaling))
+        return _Problem(encoder, groups, Objective(data.rows, loss, encoder.scaling), data.design)
 
     def _estimate(self, problem: _Problem) -> tuple[_Problem, Fit, ShapeEstimate | None]:
         if not self.estimate_shape:
@@ -206,7 +213,7 @@ class DetectableClassifier(BaseDetectable):
             problem.objective,
             lambda objective: self._solve(replace(problem, objective=objective)),
             choose_shape(model, len(problem.groups.names), self.estimate_shape),
-            counts=self.weight_type == "counts",
+            counts=problem.design.counts,
         )
         return replace(problem, objective=objective), fit, shape
 
@@ -215,12 +222,16 @@ class DetectableClassifier(BaseDetectable):
         total = objective.rows.totals.weight.sum()
         penalty, notes = Penalty.elastic_net(members, self.alpha * total, self.l1_ratio), []
         width = int(members.sum(axis=1).max())
-        too_wide = width + 1 >= len(objective.rows) or members.sum() >= MOST_NEWTON_COEFFICIENTS
+        copies = problem.design.copies
+        size = (total if problem.design.counts else len(objective.rows)) - (
+            copies.count.sum() if copies else 0
+        )
+        too_wide = width + 1 >= size or members.sum() >= MOST_NEWTON_COEFFICIENTS
         if self.alpha == 0 and too_wide:
             # The prior of this ridge gives a score a standard deviation of about 3.
-            penalty = penalty.with_ridge(max(1.0, width / 10) * prior_unit(objective.rows))
+            penalty = penalty.with_ridge(max(1.0, width / 10) * total / size)
             text = (
-                f"{width:,} columns are too many for an unpenalised fit to {len(objective.rows):,} "
+                f"{width:,} columns are too many for an unpenalised fit to {size:,.0f} "
                 "rows, so this fit has a ridge penalty. "
                 + Text(
                     "Set alpha, or use DetectableClassifierCV.", "Leave out --groups to tune it."
@@ -240,7 +251,7 @@ class DetectableClassifier(BaseDetectable):
     def _describe(
         self, data: Data, problem: _Problem, fit: Fit, shape: ShapeEstimate | None
     ) -> Record:
-        objective, coef, counts = problem.objective, fit.solution.coef, self.weight_type == "counts"
+        objective, coef, counts = problem.objective, fit.solution.coef, problem.design.counts
         loss = likelihood.loss_of(objective)
         covariance, errors = None, None
         if not fit.penalised and shape is not None:
@@ -279,6 +290,7 @@ class DetectableClassifier(BaseDetectable):
             shape=shape,
         )
         facts = {"alpha": self.alpha, "l1_ratio": self.l1_ratio} if self.alpha else {}
+        fit = replace(fit, warnings=fit.warnings + data.design.ignored_copies(data.rows.totals))
         warnings = likelihood.warn_about(fit, data.rows, int(estimates.estimated.sum()))
         return described(record, facts, errors, warnings)
 
@@ -289,6 +301,7 @@ class DetectableClassifier(BaseDetectable):
         sample_weight: Any = None,
         offset: Any = None,
         *,
+        trials: Any = None,
         terms: Sequence[str] | None = None,
         level: float = 0.95,
     ) -> Table:
@@ -297,7 +310,9 @@ class DetectableClassifier(BaseDetectable):
         Pass the training data again, since the model does not keep it. `terms` limits the work
         to some of `term_names_` and ``"(intercept)"``.
         """
-        block = self._record.training_rows(X, y, sample_weight, offset, None)
+        block = self._record.training_rows(
+            X, y, sample_weight=sample_weight, offset=offset, trials=trials
+        )
         return refitting.profile(self._record, block, terms, level)
 
     def path(
@@ -307,6 +322,7 @@ class DetectableClassifier(BaseDetectable):
         sample_weight: Any = None,
         offset: Any = None,
         *,
+        trials: Any = None,
         alphas: int | Sequence[float] = 50,
     ) -> PenaltyPath:
         """Fit under many values of `alpha`, each from the last. The estimator is left as it is.
@@ -315,7 +331,7 @@ class DetectableClassifier(BaseDetectable):
         leaves no slopes to a thousandth of it (a hundredth, with fewer rows than terms).
         """
         self._check_parameters()
-        data = self._load(X, y, sample_weight=sample_weight, offset=offset)
+        data = self._load(X, y, sample_weight=sample_weight, offset=offset, trials=trials)
         problem = self._problem(data, penalised=True)
         objective, members = problem.objective, problem.groups.members
         total = data.rows.totals.weight.sum()

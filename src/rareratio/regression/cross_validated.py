@@ -17,8 +17,9 @@ from rareratio.base.progress import progress
 from rareratio.base.threads import single_threaded_blas
 from rareratio.base.types import Array, Mask, TableLike
 from rareratio.fitting.folds import Folds, given_folds, tuning_folds
+from rareratio.fitting.observations import observations
 from rareratio.numerics.losses import Bernoulli
-from rareratio.numerics.rows import Block
+from rareratio.numerics.rows import Block, Rows
 from rareratio.regression import structures
 from rareratio.regression.base import BaseDetectable
 from rareratio.regression.choice import Choice
@@ -48,7 +49,7 @@ class DetectableClassifierCV(BaseDetectable):
     ----------
     max_groups
         The number of components to start from. Dead ones are pruned and twins merged.
-    link, combine, prevalence, event, categorical
+    link, combine, prevalence, event, categorical, weight_type
         As for `DetectableClassifier`. `combine` must treat all components alike.
     cv
         A number of stratified folds, a scikit-learn splitter, or a list of splits. With few
@@ -91,6 +92,7 @@ class DetectableClassifierCV(BaseDetectable):
         prevalence: float | None = None,
         event: Any = None,
         categorical: Sequence[str | int] | None = None,
+        weight_type: str = "auto",
         verbose: bool | None = None,
         random_state: int | None = 0,
     ) -> None:
@@ -102,6 +104,7 @@ class DetectableClassifierCV(BaseDetectable):
         self.prevalence = prevalence
         self.event = event
         self.categorical = categorical
+        self.weight_type = weight_type
         self.verbose = verbose
         self.random_state = random_state
 
@@ -112,15 +115,32 @@ class DetectableClassifierCV(BaseDetectable):
         sample_weight: Any = None,
         offset: Any = None,
         groups: Any = None,
+        trials: Any = None,
+        time: Any = None,
     ) -> Self:
-        """Search and fit. Rows that share a label in `groups` stay together in every split."""
+        """Search and fit. The other arguments are as for `DetectableClassifier.fit`.
+
+        Parameters
+        ----------
+        groups
+            A label for each row. Rows that share one are related, and stay together in every split.
+        time
+            A number or a date for each row. The search then predicts later rows from earlier ones.
+        """
         model, seed = self._model(), check_seed(self.random_state)
         splits = self._own_splits(X, y, groups)
-        tags = {"cluster": groups} if splits is None else {"position": np.arange(len(y))}
+        tags = {
+            "cluster": groups,
+            "trials": trials,
+            "time": time,
+            "position": None if splits is None else np.arange(len(y)),
+        }
         data = self._load(X, y, sample_weight=sample_weight, offset=offset, pooled=True, **tags)
         every_term = Groups.of_components(1, len(data.encoder.terms))
         usable, encoder = without_redundant(every_term, data, combinations=True)
-        data, sample = replace(data, encoder=encoder), _search_sample(data, seed)
+        data = replace(data, encoder=encoder)
+        rows = observations(data)
+        sample = _search_sample(rows, seed)
         folds = (
             tuning_folds(sample, self.cv, seed) if splits is None else given_folds(sample, splits)
         )
@@ -129,8 +149,8 @@ class DetectableClassifierCV(BaseDetectable):
             trainings = self._trainings(data, sample, loss, usable.members[0])
             most = min(self.max_groups, len(sample.event_rows) // _EVENTS_PER_COMPONENT)
             choice = self._choose(Search(trainings, folds, max(most, 1), seed))
-            record = choice.record(data, _cautions(data, folds))
-        self._store(replace(record, ranges=_ranges(sample)))
+            record = choice.record(data, rows, _cautions(data, folds))
+        self._store(replace(record, ranges=_ranges(sample)), data)
         return self
 
     def _choose(self, search: Search) -> Choice:
@@ -181,7 +201,7 @@ def _cautions(data: Data, folds: Folds) -> tuple[Finding, ...]:
     if not folds:
         text = "There are too few events to cross-validate, so this is a plain ridge fit."
         cautions.append(Finding("few events", text))
-    if (width := len(data.encoder.terms)) >= len(data.rows):
+    if (width := len(data.encoder.terms)) >= max(len(data.rows), data.rows.totals.weight.sum()):
         text = (
             f"There are {width:,} columns for {len(data.rows):,} rows, so this fit rests on its "
             "penalty, and other columns might serve as well as those that it uses."
@@ -190,17 +210,15 @@ def _cautions(data: Data, folds: Folds) -> tuple[Finding, ...]:
     return tuple(cautions)
 
 
-def _search_sample(data: Data, seed: int) -> Block:
-    """A bounded sample, weighted so that the rarer side weighs its effective number of rows."""
-    count = data.rows.totals.count
+def _search_sample(rows: Rows, seed: int) -> Block:
+    """A bounded sample, in which the rows of the rarer side keep their own weights."""
+    count = rows.totals.count
     rare = int(count.argmin())
     sizes = np.full(2, _SEARCH_ROWS - min(count[rare], _SEARCH_RARE_ROWS))
     sizes[rare] = _SEARCH_RARE_ROWS
-    sample = data.rows.sample(int(sizes[1]), int(sizes[0]), seed)
-    if sample.weight is None:
-        return sample
-    weights = sample.weight[sample.event == rare]
-    return replace(sample, weight=sample.weight * (weights.sum() / (weights @ weights)))
+    sample = rows.sample(int(sizes[1]), int(sizes[0]), seed)
+    share = min(1.0, _SEARCH_RARE_ROWS / count[rare])
+    return sample if share == 1 else sample.scaled(np.full(2, share))
 
 
 def _ranges(sample: Block) -> Array | None:

@@ -8,14 +8,19 @@ import numpy as np
 from rareratio.base.checks import check_column, check_row_values
 from rareratio.base.display import Summary, Table
 from rareratio.base.errors import InputError
+from rareratio.base.findings import Text
 from rareratio.base.types import Array, Matrix, TableLike
 from rareratio.fitting.estimates import Estimates
+from rareratio.fitting.observations import related
 from rareratio.fitting.shape import ShapeEstimate
 from rareratio.numerics.losses import Bernoulli
 from rareratio.numerics.penalties import Penalty
 from rareratio.numerics.rows import Block, Totals
+from rareratio.tables.columns import Source
+from rareratio.tables.copies import find_copies
+from rareratio.tables.design import Design
 from rareratio.tables.encoder import Encoder
-from rareratio.tables.intake import read_per_row
+from rareratio.tables.intake import encoded_rows
 from rareratio.tables.outcome import Outcome
 from rareratio.terms.standard import StandardColumns
 
@@ -26,7 +31,8 @@ class Record:
 
     `curves`, if any, turn the encoder's terms into the terms of the scores. `ranges` are where
     nearly all values of each encoded term lay, if known. Standard errors are `robust` if they
-    come from a sandwich. The `summary` may lack the tables that follow from the rest.
+    come from a sandwich. `given` names what came with each training row. The `summary` may lack
+    the tables that follow from the rest.
     """
 
     encoder: Encoder
@@ -40,6 +46,7 @@ class Record:
     robust: bool = False
     bias_reduced: bool = False
     weights_are_counts: bool = False
+    given: tuple[str, ...] = ()
     shape: ShapeEstimate | None = None
     summary: Summary = field(default_factory=lambda: Summary("", {}))
 
@@ -67,18 +74,40 @@ class Record:
             shape=self.shape and self.shape.reordered(order),
         )
 
-    def training_rows(self, X: TableLike, y: Any, weight: Any, offset: Any, cluster: Any) -> Block:
+    def check_given(self, **per_row: Any) -> None:
+        """Refuse to go on without something that came with each training row."""
+        for name, values in per_row.items():
+            if values is None and name in self.given:
+                flag = {"offset": "an exposure, so name its column with --exposure"}.get(name)
+                raise InputError(
+                    "The model was fitted with "
+                    + Text(f"{name}=, so pass {name}= here too", flag)
+                    + Text(". Pass 0 for a unit of exposure." if name == "offset" else ".", ".")
+                )
+
+    def training_rows(self, X: TableLike, y: Any, **per_row: Any) -> Block:
         """The training table again, for methods that refit."""
-        x = self.terms(self.encoder.transform(X))
-        block = read_per_row(x, x.shape[0], y, weight, cluster, offset=offset)
-        block = replace(block, event=self.outcome.marks(block.event)).take(block.weights > 0)
-        if not np.array_equal(block.totals.count, self.totals.count):
+        weights = per_row["sample_weight"] if per_row["trials"] is None else per_row["trials"]
+        self.check_given(**per_row | {"sample_weight": weights})
+        Source.of(X)  # a Dask table is refused
+        rows = encoded_rows(self.encoder, self.outcome, X, y=y, **per_row)
+        if not np.array_equal(found := rows.totals.count, self.totals.count):
             raise InputError(
                 f"Pass the training data again: the fit had {self.totals.count[1]:,} events in "
-                f"{self.totals.count.sum():,} rows, and this has {len(block.event_rows):,} in "
-                f"{len(block):,}."
+                f"{self.totals.count.sum():,} rows, and this has {found[1]:,} in {found.sum():,}."
             )
-        return block
+        if weights is not None:
+            rows = rows.scaled(self.totals.weight / rows.totals.weight)
+        # Without standard errors to agree with, a fit is free to allow for copies.
+        if self.estimates.covariance is None and per_row.get("cluster") is None:
+            copies = find_copies(rows, self.encoder, counts=self.weights_are_counts)
+            rows = (
+                related(rows, Design("counts" if self.weights_are_counts else None, copies))
+                if copies
+                else rows
+            )
+        block = rows.collect()
+        return replace(block, x=self.terms(block.x))
 
     def effect_curve(self, column: str, values: Any) -> Table:
         terms = self.encoder.terms

@@ -56,6 +56,7 @@ class Bootstrap:
     def risk_interval(self, X: TableLike, offset: Any = None, *, level: float = 0.95) -> Array:
         """Percentile intervals for each row's risk, of shape (rows, 2)."""
         record = self.record
+        record.check_given(offset=offset)
 
         def ends(x: Matrix, offset: Array | None) -> Array:
             terms = record.terms(x)

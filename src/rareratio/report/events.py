@@ -35,6 +35,9 @@ class EventReport:
     held_out: HeldOut | None
     event: str
     subject: str
+    offset: Array | None = None
+    #: A failure that comes before all else.
+    lead: str | None = None
 
     @cached_property
     def summary(self) -> Summary:
@@ -98,7 +101,11 @@ class EventReport:
             self._curves(),
             details(self.summary),
         ]
-        finding = [self._accuracy_in_words(), self._structure_in_words()]
+        finding = [
+            *filter(None, [self.lead]),
+            self._accuracy_in_words(),
+            self._structure_in_words(),
+        ]
         title = f"What predicts {self.event}"
         return Page(title, self.subject, finding, self._highlights(), [*filter(None, sections)])
 
@@ -223,7 +230,14 @@ class EventReport:
     def _profiles(self) -> Section | None:
         rows, weight = self._profiled_rows()
         table, labels = self.table[rows], self.labels[rows]
-        profile = partial(plots.risk_profile, self.model, table, labels, sample_weight=weight)
+        profile = partial(
+            plots.risk_profile,
+            self.model,
+            table,
+            labels,
+            sample_weight=weight,
+            offset=None if self.offset is None else self.offset[rows],
+        )
         charts = [
             Chart(f"The event rate along {column}", partial(profile, column), small=True)
             for column in self._strongest[:_COLUMNS_SHOWN]

@@ -2,16 +2,21 @@
 
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from rareratio.base.errors import InputError
+from rareratio.base.errors import InputError, held_back
 from rareratio.base.findings import Finding
 from rareratio.base.progress import progress
-from rareratio.base.types import Array, Indices, Mask
-from rareratio.fitting.folds import Folds, draw_folds
+from rareratio.base.types import Array, Indices, Mask, TableLike
+from rareratio.fitting.folds import Folds, draw_folds, later_folds
+from rareratio.fitting.observations import related
+from rareratio.numerics.rows import Block
+from rareratio.tables.intake import load
+from rareratio.tables.outcome import target_outcome
 
 FEWEST_EVENTS = 10
 NOT_TRIED = Finding(
@@ -20,8 +25,16 @@ NOT_TRIED = Finding(
 #: On a table of more cells than this, folds are run only until they hold enough events.
 _SMALL_TABLE, _ENOUGH_EVENTS = 1_000_000, 500
 
+
+class Share(NamedTuple):
+    """Rows of a table, and the `share` of each. A count can be split between folds."""
+
+    rows: Indices
+    share: Array
+
+
 #: Fits to the first rows, and predicts the second.
-Method = Callable[[Indices, Indices], Array]
+Method = Callable[[Share, Indices], Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,45 +50,81 @@ class HeldOut:
 
 @dataclass(frozen=True, eq=False)
 class HoldOut:
-    """How to hold rows out. Rows of one `cluster` stay together."""
+    """Which rows to hold out: `count` folds of the `rows`, which carry their ``position``.
 
+    Counts are written out among them, and related rows share a cluster.
+    """
+
+    rows: Block
     count: int
     seed: int
-    cluster: Any = None
+
+    @staticmethod
+    def of(table: TableLike, event: Mask, count: int, seed: int, **options: Any) -> "HoldOut":
+        """`options` are what a fit would be told about the rows, such as their weights."""
+        resolve, position = partial(target_outcome, target_label=True), np.arange(len(event))
+        with held_back():  # the fit itself has said all this
+            data = load(
+                table, event, resolve, pooled=True, allow_sparse=True, position=position, **options
+            )
+        rows = related(data.rows, data.design)
+        return HoldOut(
+            Block.join(rows.sum(lambda b: [replace(b, x=np.empty((len(b), 0)))])), count, seed
+        )
+
+    @cached_property
+    def positions(self) -> Indices:
+        return self.rows["position"].astype(np.intp)
 
     def run(
-        self, methods: Mapping[str, Method], event: Mask, weight: Array, width: int
+        self, methods: Mapping[str, Method], weight: Array, width: int, folds: Folds | None = None
     ) -> HeldOut | None:
-        """Run each method on the folds; None if there are none, or too few events for them."""
-        splits = self._splits(event, len(event) * width)
-        if not splits:
+        """Run each method on the folds; None if there are none, or too few events for them.
+
+        `weight` is what each row of the table counts for in the figures.
+        """
+        folds, how = self._folds(width) if folds is None else (folds, "given folds")
+        if not folds:
             return None
         parts: dict[str, list[Array]] = {name: [] for name in methods}
         with (
-            progress("Holding rows out", len(splits)) as advance,
+            progress("Holding rows out", len(folds)) as advance,
             warnings.catch_warnings(action="ignore"),
         ):
-            for train, test in splits:
+            for train, test in folds:
                 try:
                     for name, method in methods.items():
-                        parts[name].append(method(train, test))
+                        parts[name].append(method(self._gathered(train), self.positions[test]))
                 except InputError:  # a fold can lack what the whole table has
                     return None
                 advance()
-        rows = np.concatenate([test for _, test in splits])
-        some = "" if len(splits) == self.count else f"{len(splits)} of "
-        how = f"{some}{self.count} folds" + (" of whole clusters" * (self.cluster is not None))
+        held = np.concatenate([test for _, test in folds])
+        rows, times = self.positions[held], np.bincount(self.positions)
         joined = {name: np.concatenate(values) for name, values in parts.items()}
-        return HeldOut(rows, event[rows], weight[rows], joined, how)
+        return HeldOut(rows, self.rows.event[held], weight[rows] / times[rows], joined, how)
 
-    def _splits(self, event: Mask, n_cells: int) -> Folds:
-        n_events = min(event.sum(), (~event).sum())
-        n_clusters = len(event) if self.cluster is None else len(np.unique(self.cluster))
-        if not self.count or n_events < max(FEWEST_EVENTS, self.count) or n_clusters < self.count:
-            return []
-        splits = draw_folds(event, self.count, self.seed, self.cluster)
-        needed = int(np.ceil(_ENOUGH_EVENTS * self.count / n_events))
-        return splits if n_cells <= _SMALL_TABLE else splits[:needed]
+    def _gathered(self, train: Indices) -> Share:
+        held = np.bincount(self.positions[train])
+        (rows,) = held.nonzero()
+        return Share(rows, held[rows] / np.bincount(self.positions)[rows])
+
+    def _folds(self, width: int) -> tuple[Folds, str]:
+        rows = self.rows
+        n_events = rows.totals.count.min()
+        if not self.count or n_events < max(FEWEST_EVENTS, self.count):
+            return [], ""
+        if "time" in rows.values:
+            folds = later_folds(rows["time"], rows.event, self.count)
+            return folds, f"{len(folds)} later periods, each predicted from earlier rows"
+        folds = draw_folds(rows.event, self.count, self.seed, rows.cluster)
+        if len(folds) < self.count:
+            return [], ""
+        if len(rows) * width > _SMALL_TABLE:
+            folds = folds[: int(np.ceil(_ENOUGH_EVENTS * self.count / n_events))]
+        some = "" if len(folds) == self.count else f"{len(folds)} of "
+        return folds, f"{some}{self.count} folds" + " of whole clusters" * (
+            rows.cluster is not None
+        )
 
 
 def capture_curve(score: Array, events: Array, rows: Array) -> tuple[Array, Array]:

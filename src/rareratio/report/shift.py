@@ -33,6 +33,8 @@ class ShiftReport:
     subject: str
     means: dict[str, Any] = field(default_factory=dict)
     rows: Table | None = None
+    #: The design weights of the rows, as `plots.distributions` takes them.
+    design: dict[str, Any] = field(default_factory=dict)
 
     @cached_property
     def summary(self) -> Summary:
@@ -156,7 +158,11 @@ class ShiftReport:
         few_moved = len(self.comparison.drivers) <= 3 and len(self._leading) > _BALANCE_ROWS
         shown = 3 if few_moved else _COLUMNS_SHOWN
         draw = partial(
-            plots.distributions, source=self.source, target=self.target, weights=self.weights
+            plots.distributions,
+            source=self.source,
+            target=self.target,
+            weights=self.weights,
+            **self.design,
         )
         charts = [
             Chart(

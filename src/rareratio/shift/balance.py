@@ -107,7 +107,7 @@ class Yardstick:
                 details[k], means[:, k] = " / ".join(days), np.nan
         return Table(
             f"Balance, at an effective sample size of {effective_size:,.0f} "
-            f"from {len(self.pair.source):,} rows",
+            f"from {len(self.pair.source) * self.pair.source.unit:,.0f} rows",
             {
                 "column": [term.column for term in terms],
                 "level": details,
@@ -121,7 +121,7 @@ class Yardstick:
 
     def chance_distances(self, source_size: float) -> Array:
         """The distance that sampling alone exceeds in some column once in a hundred times."""
-        unit, shares = np.sqrt(1 / source_size + 1 / len(self.pair.target)), self.target.means
+        unit, shares = np.sqrt(1 / source_size + 1 / self.pair.target.size), self.target.means
         typical = [
             0.4 * np.sqrt(np.abs(shares[own] * (1 - shares[own]))).sum() * (c.type == "category")
             for c, own in self.pair.columns

@@ -17,7 +17,7 @@ from rareratio.shift.balance import Marginals
 from rareratio.shift.diagnosis import Diagnosis
 from rareratio.shift.held_out import fit_held_out, ratio_estimator
 from rareratio.shift.means import TargetMean, target_mean
-from rareratio.shift.pair import Pair, PerRow
+from rareratio.shift.pair import Pair, PerRow, Samples
 from rareratio.shift.weights import Weights, tilted
 from rareratio.tables.columns import column_positions
 from rareratio.tables.stacking import Stacked
@@ -32,6 +32,11 @@ def compare(
     *,
     source: TableLike,
     target: TableLike,
+    source_weight: Any = None,
+    target_weight: Any = None,
+    source_cluster: Any = None,
+    target_cluster: Any = None,
+    weight_type: str = "auto",
     estimator: BaseRatio | None = None,
     categorical: Any = None,
     random_state: Any = 0,
@@ -45,6 +50,12 @@ def compare(
         Leave out any outcome whose target mean you want.
     target
         The rows that you care about. Frames are matched by name, and extra columns are ignored.
+    source_weight, target_weight
+        Each sample's design weights, or its counts. Every figure is then for the weighted samples.
+    source_cluster, target_cluster
+        A label for each row. Rows of a sample that share one are related, as a person's are.
+    weight_type
+        ``"sampling"``, ``"counts"``, or ``"auto"``, which takes only frequency tables for counts.
     estimator
         A ratio estimator, which is copied and cross-fitted. None is `DensityRatio`.
     categorical
@@ -64,10 +75,15 @@ def compare(
     """
     seed = check_seed(random_state)
     estimator = ratio_estimator(estimator, "estimator", categorical, seed)
-    both = Stacked.of(target=target, source=source)
+    samples = Samples(
+        Stacked.of(target=target, source=source),
+        (target_weight, source_weight),
+        (target_cluster, source_cluster),
+        weight_type,
+    )
     with held_back() as gathered:
-        pair = Pair.of(both, estimator.categorical, seed)
-        at_target, at_source = fit_held_out(estimator, both, seed)
+        pair = Pair.of(samples, estimator.categorical, seed)
+        at_target, at_source = fit_held_out(estimator, samples, pair)
     diagnosis = Diagnosis(pair.scored(source=at_source, target=at_target), tuple(gathered))
     comparison = Comparison(estimator, diagnosis, diagnosis.weights)
     for finding in comparison.warnings:
@@ -95,7 +111,7 @@ class Comparison:
 
     @property
     def weights(self) -> PerRow:
-        """A cross-fitted weight for each source row, in order. They average 1."""
+        """For each source row, its cross-fitted ratio times any design weight. They average 1."""
         return self._weights.values
 
     @property
@@ -168,12 +184,12 @@ class Comparison:
         )
 
     def clip(self, at: float) -> "Comparison":
-        """Cap the weights at this multiple of their mean, and scale them to average 1 again."""
+        """Cap the ratios at this multiple of their mean, and scale them to average 1 again."""
         at = check_number("at", at, 0, strict=True)
         return self._adjusted(self._weights.clipped(at), f"clip({at:g})")
 
     def flatten(self, exponent: float) -> "Comparison":
-        """Raise the weights to a power from 0, which makes them equal, to 1 (Shimodaira 2000)."""
+        """Raise the ratios to a power from 0, which makes them equal, to 1 (Shimodaira 2000)."""
         exponent = check_number("exponent", exponent, 0, 1)
         return self._adjusted(self._weights.flattened(exponent), f"flatten({exponent:g})")
 
@@ -184,7 +200,7 @@ class Comparison:
 
     def trim(self, effective_sample_size: float) -> "Comparison":
         """Clip the weights just enough to reach this effective sample size."""
-        most = len(self._diagnosis.pair.source)
+        most = self._rows
         size = check_number("effective_sample_size", effective_sample_size, 1, most)
         return self._adjusted(self._weights.trimmed(size), f"trim({size:.0f})")
 
@@ -203,7 +219,7 @@ class Comparison:
 
     def tradeoffs(self) -> Table:
         """The effective sample size that some usual adjustments gain, and the balance they cost."""
-        size, rows = self.effective_sample_size, len(self._diagnosis.pair.source)
+        size, rows = self.effective_sample_size, self._weights.flattened(0.0).effective_size
         options = [
             *(self.clip(at) for at in (20, 10, 5) if at < self._weights.largest),
             *(self.relative(alpha) for alpha in (0.05, 0.2)),
@@ -216,8 +232,9 @@ class Comparison:
         """The main figures and tables. It holds no row of either sample."""
         pair = self._diagnosis.pair
         facts = {
-            "source rows": len(pair.source),
-            "target rows": len(pair.target),
+            "source rows": self._rows,
+            "target rows": round(len(pair.target) * pair.target.unit),
+            **pair.design.facts(),
             "estimator": type(self.estimator).__name__,
             "p-value of no shift": self.p_value,
             "effective sample size": self.effective_sample_size,
@@ -235,13 +252,24 @@ class Comparison:
         }
         tables |= {"unusual": self.unusual, "columns": pair.encoder.describe()}
         shown = {key: table for key, table in tables.items() if len(table) or key == "balance"}
-        return Summary("Source against target", facts, shown, self.warnings, (_LIMIT,))
+        return Summary(
+            "Source against target",
+            facts,
+            shown,
+            self.warnings,
+            (_LIMIT, *pair.design.notes(pair.encoder)),
+        )
 
     def __repr__(self) -> str:
         return repr(self.summary())
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
+
+    @property
+    def _rows(self) -> int:
+        """The source's rows, or those that its counts stand for."""
+        return round(len(self._weights.side) * self._weights.side.unit)
 
     @cached_property
     def _margins(self) -> Marginals:

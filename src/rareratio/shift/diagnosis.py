@@ -71,21 +71,36 @@ class Diagnosis:
     def unusual(self) -> Table:
         return unusual_rows(self.pair)
 
+    @cached_property
+    def _unweighted_size(self) -> float:
+        """The effective sample size under the design weights alone."""
+        source = self.pair.source
+        return source.size if source.is_simple else self.weights.flattened(0.0).effective_size
+
+    def independent_size(self, weights: Weights) -> float:
+        """The effective sample size of some weights, less what related rows take from it."""
+        return weights.effective_size * self.pair.source.size / self._unweighted_size
+
     def doubts(self, weights: Weights, margins: Marginals) -> tuple[Finding, ...]:
         """The reasons to distrust these weights."""
         apart = self.overlap.warning
         # The estimator's own word on overlap says less than ours.
         fitted = [f for f in self.fit_warnings if not (apart and f.code == apart.code)]
-        found = (*fitted, apart, self._unimproved(weights, margins), _too_few(weights))
+        found = (
+            *fitted,
+            apart,
+            self._unimproved(weights, margins),
+            _too_few(weights, self._unweighted_size),
+        )
         return tuple(filter(None, found))
 
     def _unimproved(self, weights: Weights, margins: Marginals) -> Finding | None:
         stick = self.yardstick
         before, after = stick.distances(stick.source), stick.distances(margins)
         # A column that had shifted needs no allowance for the noise that the weights bring.
-        shifted = before > stick.chance_distances(len(self.pair.source))
+        shifted = before > stick.chance_distances(self.pair.source.size)
         real = np.where(shifted, after > _UNIMPROVED * before.max(initial=0.0), False)
-        real |= (after > stick.chance_distances(weights.effective_size)) & (
+        real |= (after > stick.chance_distances(self.independent_size(weights))) & (
             after > _UNIMPROVED * before
         )
         (failed,) = np.nonzero(real & (after > _NOTICEABLE))
@@ -101,10 +116,10 @@ class Diagnosis:
         )
 
 
-def _too_few(weights: Weights) -> Finding | None:
-    size, rows = weights.effective_size, len(weights.side)
+def _too_few(weights: Weights, unweighted_size: float) -> Finding | None:
+    size, rows = weights.effective_size, round(len(weights.side) * weights.side.unit)
     share = weights.largest / rows
-    if size >= rows / 4 or (size >= _FEWEST_EFFECTIVE_ROWS and share <= _LARGEST_SHARE):
+    if size >= unweighted_size / 4 or (size >= _FEWEST_EFFECTIVE_ROWS and share <= _LARGEST_SHARE):
         return None
     return Finding(
         "uneven weights",

@@ -8,12 +8,10 @@ from sklearn.base import clone
 
 from rareratio.base.errors import InputError, held_back
 from rareratio.base.types import Array
-from rareratio.fitting.folds import draw_folds
 from rareratio.numerics.partitions import is_dask
 from rareratio.ratio.automatic import DensityRatio
 from rareratio.ratio.base import BaseRatio
-from rareratio.shift.pair import PerRow
-from rareratio.tables.stacking import Stacked
+from rareratio.shift.pair import Pair, PerRow, Samples
 
 _FOLDS = 5
 
@@ -29,32 +27,30 @@ def ratio_estimator(given: Any, argument: str, categorical: Any, seed: int) -> B
     return estimator if categorical is None else estimator.set_params(categorical=categorical)
 
 
-def fit_held_out(estimator: BaseRatio, both: Stacked, seed: int) -> tuple[PerRow, PerRow]:
+def fit_held_out(estimator: BaseRatio, samples: Samples, pair: Pair) -> tuple[PerRow, PerRow]:
     """Fit `estimator`, and return held-out log ratios for the target and the source.
 
-    Dask tables are not cross-fitted: they are long enough for a row's own influence not to count.
+    Dask tables and counts are not cross-fitted: one row's own influence does not count there.
     """
-    target, source = both.tables
+    both = samples.both
+    if pair.design.weights:
+        estimator.set_params(weight_type=pair.design.weights)
     if isinstance(estimator, DensityRatio) and not both.is_lazy:
-        return estimator.fit_held_out(target=target, source=source)
-    estimator.fit_samples(target=target, source=source)
-    if both.is_lazy or min(head.shape[0] for head in both.heads) < _FOLDS:
+        return estimator.fit_held_out(**samples.arguments())
+    estimator.fit_samples(**samples.arguments())
+    if both.is_lazy or pair.design.counts or min(pair.source.size, pair.target.size) < _FOLDS:
         logs: Iterable[PerRow] = map(estimator.predict_log_ratio, both.tables)
         # Every later pass needs them, so the workers keep this one number for each row.
         at_target, at_source = (part.persist() if is_dask(part) else part for part in logs)
         return at_target, at_source
     with held_back():  # the fit to all rows has given every warning that applies to the whole
-        return _cross_fitted(estimator, both, seed)
+        return _cross_fitted(estimator, samples, pair)
 
 
-def _cross_fitted(estimator: BaseRatio, both: Stacked, seed: int) -> tuple[Array, Array]:
-    logs = np.empty(both.heads[0].shape[0]), np.empty(both.heads[1].shape[0])
-    sides = [draw_folds(np.zeros(len(own)), _FOLDS, seed + k) for k, own in enumerate(logs)]
-    for folds in zip(*sides, strict=True):
-        target, source = (
-            h.rows(train).native for h, (train, _) in zip(both.heads, folds, strict=True)
-        )
-        copy = clone(estimator).fit_samples(target=target, source=source)
-        for head, (_, held), found in zip(both.heads, folds, logs, strict=True):
+def _cross_fitted(estimator: BaseRatio, samples: Samples, pair: Pair) -> tuple[Array, Array]:
+    logs = np.empty(len(pair.target)), np.empty(len(pair.source))
+    for folds in zip(*(side.folds(_FOLDS) for side in (pair.target, pair.source)), strict=True):
+        copy = clone(estimator).fit_samples(**samples.arguments([train for train, _ in folds]))
+        for head, (_, held), found in zip(samples.both.heads, folds, logs, strict=True):
             found[held] = copy.predict_log_ratio(head.rows(held).native)
     return logs

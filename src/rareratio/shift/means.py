@@ -1,6 +1,6 @@
 """The target's mean of a quantity that is measured on the source alone."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from scipy import stats
 from rareratio.base.display import format_value
 from rareratio.base.threads import single_threaded_blas
 from rareratio.base.types import Array
+from rareratio.fitting.observations import Influence
 from rareratio.numerics.rows import Block
 from rareratio.shift.diagnosis import Diagnosis
 from rareratio.shift.outcome_model import OutcomeModel
@@ -18,13 +19,14 @@ from rareratio.shift.weights import Weights
 from rareratio.tables.moments import Moments
 
 _MOST_ROWS, _MOST_CELLS = 16_000, 4_000_000
+_CENTRING_ROWS = 2_000
 
 
 @dataclass(frozen=True)
 class TargetMean:
     """An estimate of a mean in the target, with an interval from `low` to `high`.
 
-    `source_mean` is the plain mean of the same values, before any weighting.
+    `source_mean` is the mean of the same values in the source, under its design weights.
     """
 
     estimate: float
@@ -68,7 +70,7 @@ def target_mean(
     if not fractional:
         estimate = min(max(estimate, 0.0), 1.0)
         variance = estimate * (1 - estimate)
-        size = variance / error**2 if variance and error else weights.effective_size
+        size = variance / error**2 if variance and error else diagnosis.independent_size(weights)
         low, high = _wilson(estimate, size, quantile)
     if not doubly_robust:
         estimate, low, high = plain, low + min(plain - estimate, 0), high + max(plain - estimate, 0)
@@ -79,7 +81,7 @@ def _value_moments(block: Block) -> tuple[Moments, int]:
     """The moments of the values, and how many are other than 0 and 1."""
     values = block["outcome"]
     others = int(np.count_nonzero((values != 0) & (values != 1)))
-    return Moments.of_block(Block(values[:, None], block.event)), others
+    return Moments.of_block(Block(values[:, None], block.event, block.weight)), others
 
 
 def _wilson(share: float, size: float, quantile: float) -> tuple[float, float]:
@@ -96,44 +98,45 @@ def _corrected(
 ) -> tuple[float, float, float, float]:
     """The plain and the corrected mean, with the standard error and its degrees of freedom."""
     pair = diagnosis.pair
-    rows, size = pair.source.carrying(weights.values, outcome=values), len(pair.source)
-    wanted = min(size, _MOST_ROWS, _MOST_CELLS // max(len(pair.modelled), 1))
+    size, n_target = len(pair.source), len(pair.target)
+    rows = pair.source.related(pair.source.carrying(weights.ratio, outcome=values))
+    wanted = min(len(rows), _MOST_ROWS, _MOST_CELLS // max(len(pair.modelled), 1))
     drawn = rows.sample(0, wanted, pair.source.seed)
-    drawn = replace(drawn, weight=drawn.weights * wanted / size)  # the weights as they were
+    drawn = drawn.scaled(np.full(2, wanted / len(rows))).take(drawn.weights > 0)  # as they were
     model = OutcomeModel.fit(pair, drawn)
-    summed = partial(_sums, model)
-    source, target = (_Sums(*side.sum(summed)) for side in (rows, pair.target.carrying()))
-    fitted = summed(drawn)
-    n_target, plain = len(pair.target), source.values / size
+    few = pair.target.drawn.take(slice(_CENTRING_ROWS))
+    summed = partial(_sums, model, np.average(model.terms(few.x) @ model.coef, weights=few.weights))
+    sides = rows, pair.target.related(pair.target.carrying())
+    source, target = (_Sums(*side.sum(summed)) for side in sides)
+    fitted, plain = summed(drawn), source.values / size
     source_terms = source.terms - fitted.terms + drawn.weights @ model.held_out_terms
     gap = target.terms / n_target - source_terms / size
-    spread = target.squared_predictions / n_target - (target.terms @ model.coef / n_target) ** 2
     # The estimate is linear in the values: a row that was fitted also acts through the model.
-    influence = (drawn.weights / size + gap @ model.solution) * model.residuals
-    not_fitted = (source.squared_errors - fitted.squared_errors) / size**2
-    variance = float(influence @ influence + max(not_fitted, 0) + max(float(spread), 0) / n_target)
+    parts = (drawn.weights + size * gap @ model.solution) * model.residuals
+    influence = source.errors - fitted.errors + Influence.of(drawn, parts)
+    variance = float(influence.variance / size**2 + target.errors.variance / n_target**2)
     # Where no weights reach, the values may differ from the model's by their own spread. Even
     # without a shift, about two rows' worth of the target lies beyond the source's range.
-    unreached = max(diagnosis.overlap.uncovered, 2 / size)
+    unreached = max(diagnosis.overlap.uncovered, 2 / pair.source.size)
     variance += unreached**2 * max(source.squared_values / size - plain**2, 0.0)
-    degrees = 2 * variance**2 / max(float((influence**4).sum()), 1e-300)
+    fourths = influence.fourth_powers / size**4 + target.errors.fourth_powers / n_target**4
+    degrees = 2 * variance**2 / max(float(fourths), 1e-300)
     return plain, float(plain + gap @ model.coef), variance**0.5, max(degrees, 2.0)
 
 
 class _Sums(NamedTuple):
-    """Weighted sums over rows. An error is weighted before it is squared."""
+    """Weighted sums over rows. The `errors` of a target are its predictions less their mean."""
 
     terms: Array
-    squared_predictions: float
     values: float
     squared_values: float
-    squared_errors: float
+    errors: Influence
 
 
-def _sums(model: OutcomeModel, block: Block) -> _Sums:
+def _sums(model: OutcomeModel, target_mean: float, block: Block) -> _Sums:
     terms, weights = model.terms(block.x), block.weights
     predicted = terms @ model.coef
     values = block.values.get("outcome", predicted)
-    errors = weights * (values - predicted)
-    totals = weights @ predicted**2, weights @ values, weights @ values**2, errors @ errors
-    return _Sums(weights @ terms, *map(float, totals))
+    errors = values - (predicted if "outcome" in block.values else target_mean)
+    totals = float(weights @ values), float(weights @ values**2)
+    return _Sums(weights @ terms, *totals, Influence.of(block, weights * errors))

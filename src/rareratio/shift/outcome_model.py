@@ -4,14 +4,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import linalg
 
 from rareratio.base.types import Array
 from rareratio.fitting.boosting import boost
 from rareratio.fitting.evidence import RidgeFit, fit_evidence
 from rareratio.fitting.folds import draw_folds
 from rareratio.fitting.forest import Forest
-from rareratio.numerics.rows import Block
+from rareratio.fitting.observations import effective_sizes, left_out_change
+from rareratio.numerics.quadratic import invert
+from rareratio.numerics.rows import Block, MemoryRows
 from rareratio.shift.pair import Pair
 from rareratio.terms.basis import Basis
 from rareratio.terms.blocks import Product
@@ -36,7 +37,8 @@ class OutcomeModel:
     """A ridge regression on splines, pairs, kernel features and the output of boosted trees.
 
     The arrays describe the rows that were fitted: their terms, with the trees' held-out output;
-    the derivative of the coefficients in their values; and their leave-one-out residuals.
+    the derivative of the coefficients in their values; and their residuals, had their cluster been
+    left out.
     """
 
     columns: list[int]
@@ -51,18 +53,23 @@ class OutcomeModel:
     def fit(pair: Pair, sample: Block) -> "OutcomeModel":
         """From weighted source rows, whose outcome is standardised."""
         # Attend to where the target lies, without the variance of the full weights.
-        attention = np.sqrt(sample.weights + 0.01)
-        attention *= attention.sum() / (attention @ attention)
+        attention = np.sqrt(sample.weights / sample.weights.mean() + 0.01)
+        size = effective_sizes(MemoryRows(replace(sample, weight=attention)))[0]
+        attention *= size / attention.sum()
         values, x = sample["outcome"], np.asarray(sample.x[:, pair.modelled], float)
-        block = Block(x, values > np.median(values), attention)
+        block = Block(x, values > np.median(values), attention, cluster=sample.cluster)
         basis, ridge = _with_shifted_lines(pair, _smooth_fit(pair, block, values))
-        forests, trees = _boosted(basis.standard(x), values, attention)
+        forests, trees = _boosted(basis.standard(x), values, block)
         terms = np.column_stack([np.ones(len(x)), basis(x), *trees])
         penalty = np.diag(np.r_[0.0, ridge, np.full(len(trees), _LEAST_NOISE)])
         weighted = terms.T * attention
-        solution = linalg.cho_solve(linalg.cho_factor(weighted @ terms + penalty), weighted)
-        coef, leverage = solution @ values, np.einsum("ij,ji->i", terms, solution)
-        residuals = (values - terms @ coef) / np.maximum(1 - leverage, 0.1)
+        covariance = invert(weighted @ terms + penalty)
+        solution = covariance @ weighted
+        errors = values - terms @ (coef := solution @ values)
+        cluster = np.arange(len(x)) if sample.cluster is None else sample.cluster
+        residuals = errors + left_out_change(
+            terms, covariance, attention * errors, attention, cluster, 0.1
+        )
         return OutcomeModel(pair.modelled, basis, forests, coef, terms, solution, residuals)
 
     def terms(self, x: Array) -> Array:
@@ -96,17 +103,17 @@ def _with_shifted_lines(pair: Pair, fit: RidgeFit) -> tuple[Basis, Array]:
     Both the weights and the model shrink a weak effect, so in those terms their errors multiply.
     """
     source, target = pair.source.moments, pair.target.moments
-    noise = pair.encoder.scaling.scale * np.sqrt(1 / len(pair.source) + 1 / len(pair.target))
+    noise = pair.encoder.scaling.scale * np.sqrt(1 / pair.source.size + 1 / pair.target.size)
     shifted = np.flatnonzero((np.abs(source.mean - target.mean) > _SHIFTED * noise)[pair.modelled])
     lines = tuple(Product("linear", (int(j),)) for j in shifted)
     ridge = np.append(fit.ridge.repeat(fit.basis.sizes), np.full(len(lines), _FAINT_RIDGE))
     return replace(fit.basis, blocks=fit.basis.blocks + lines), ridge
 
 
-def _boosted(z: Array, values: Array, weights: Array) -> tuple[tuple[Forest, ...], list[Array]]:
+def _boosted(z: Array, values: Array, block: Block) -> tuple[tuple[Forest, ...], list[Array]]:
     """The mean of cross-fitted forests with each row's held-out output, or neither."""
     if len(z) < _FEWEST_TREE_ROWS or not z.shape[1]:
         return (), []
-    folds = draw_folds(np.zeros(len(z)), _FOLDS, 0)
+    folds, weights = draw_folds(np.zeros(len(z)), _FOLDS, 0, block.cluster), block.weights
     found = boost(z, values, weights, folds, least_gain=lambda _: 5e-3 * weights.sum(), **_TREES)
     return ((), []) if found is None else ((Forest.mean(found.forests),), [found.held_out])

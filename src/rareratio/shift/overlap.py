@@ -94,7 +94,7 @@ def find_overlap(pair: Pair, drivers: Callable[[], dict[tuple[str, ...], float]]
             regions.append(Region(names, where, beyond, tail[1]))
         inside |= beyond
     regions.sort(key=lambda region: -region.share)
-    worrying = float(np.clip(_OUTNUMBERED / len(pair.source), *_WORRYING))
+    worrying = float(np.clip(_OUTNUMBERED / pair.source.size, *_WORRYING))
     return Overlap(regions, float(inside.mean()), worrying)
 
 
@@ -102,7 +102,7 @@ class _RegionFinder:
     def __init__(self, pair: Pair) -> None:
         self.pair = pair
         self.n_target, self.n_source = len(pair.target.sample), len(pair.source.sample)
-        density = _OUTNUMBERED * max(1.0, len(pair.source) / len(pair.target))
+        density = _OUTNUMBERED * max(1.0, pair.source.size / pair.target.size)
         #: How many sampled target rows one sampled source row can stand for.
         self.reach = density * self.n_target / self.n_source
         self.level = _FALSE_ALARM / (2 * len(pair.columns) + 1)
@@ -172,7 +172,7 @@ def unusual_rows(pair: Pair) -> Table:
     source, indicators = pair.source.moments, [term.is_indicator for term in pair.terms]
     scale = np.where(source.constant, 0.1 * pair.encoder.scaling.scale, source.sd)
     scale = np.where(indicators, np.maximum(source.sd, 0.1), scale)
-    limits = pair.source.sample.x.min(axis=0), pair.source.sample.x.max(axis=0)
+    limits = pair.source.drawn.x.min(axis=0), pair.source.drawn.x.max(axis=0)
     parts = pair.target.rows.sum(partial(_most_unusual, limits, scale))
     starts = np.cumsum([0] + [size for size, *_ in parts])
     rows = np.concatenate([start + part[1] for start, part in zip(starts, parts, strict=False)])

@@ -1,19 +1,26 @@
 """The two samples of a comparison, encoded alike. Diagnostics see only sums and samples of them."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from rareratio.base.checks import check_weights
 from rareratio.base.errors import held_back
 from rareratio.base.types import Array
-from rareratio.numerics.partitions import is_dask, rows_of
-from rareratio.numerics.rows import Block, Rows
+from rareratio.fitting.folds import Folds, draw_folds
+from rareratio.fitting.observations import effective_sizes, related
+from rareratio.fitting.thinning import independent_draws
+from rareratio.numerics.partitions import Partitions, is_dask, rows_of
+from rareratio.numerics.rows import Block, MemoryRows, Rows
+from rareratio.tables.design import Design
 from rareratio.tables.encoder import Encoder
 from rareratio.tables.intake import load
 from rareratio.tables.moments import Moments
 from rareratio.tables.outcome import target_outcome
+from rareratio.tables.per_row import cluster_codes, two_samples
 from rareratio.tables.schema import Column, Term
 from rareratio.tables.stacking import Stacked
 
@@ -24,35 +31,113 @@ _MOST_SAMPLED_ROWS, _MOST_SAMPLED_CELLS = 50_000, 10_000_000
 
 
 @dataclass(frozen=True, eq=False)
+class Samples:
+    """Two tables as they were passed, with the weights and clusters of target and source."""
+
+    both: Stacked
+    weights: tuple[Any, Any] = (None, None)
+    clusters: tuple[Any, Any] = (None, None)
+    weight_type: str = "auto"
+
+    def arguments(self, rows: Sequence[Any] = (None, None)) -> dict[str, Any]:
+        """The keywords of `fit_samples`, for all rows or for some of each table in memory."""
+        found: dict[str, Any] = {}
+        for k, name in enumerate(["target", "source"]):
+            table = (
+                self.both.tables[k] if rows[k] is None else self.both.heads[k].rows(rows[k]).native
+            )
+            own = {f"{name}_weight": self.weights[k], f"{name}_cluster": self.clusters[k]}
+            found |= {name: table} | {
+                key: values
+                if rows[k] is None or not np.ndim(values)
+                else np.asarray(values)[rows[k]]
+                for key, values in own.items()
+            }
+        return found
+
+
+@dataclass(frozen=True, eq=False)
 class Side:
-    """One sample: its matrix of terms, and the log ratio of each row where that is known."""
+    """One sample: its matrix of terms, what its rows stand for, and their log ratios if known.
+
+    The design `weight` of the rows averages 1. If it is a count, `unit` is the mean count.
+    """
 
     x: Any
     is_target: bool
     seed: int
+    design: Design
+    weight: PerRow = None
+    unit: float = 1.0
+    cluster: PerRow = None
     log_ratio: PerRow = None
 
-    def carrying(self, weight: PerRow = None, **values: PerRow) -> Rows:
-        """The rows with these weights, and these values by name."""
-        return rows_of(self.x, self.is_target, weight=weight, **values)
+    def weighted(self, ratio: PerRow) -> PerRow:
+        """The design weights times a ratio for each row."""
+        return ratio if self.weight is None else self.weight * ratio
+
+    def carrying(self, ratio: PerRow = None, **values: PerRow) -> Rows:
+        """The rows under their design weights times any `ratio`, with these values by name."""
+        weight = self.weight if ratio is None else self.weighted(ratio)
+        count = self.weight * self.unit if self.design.counts else None
+        return rows_of(
+            self.x, self.is_target, weight=weight, cluster=self.cluster, count=count, **values
+        )
+
+    def related(self, rows: Rows) -> Rows:
+        """These rows with their counts written out, and their copies as clusters."""
+        return related(rows, self.design)
 
     @cached_property
     def rows(self) -> Rows:
-        """The unweighted rows, with their log ratio."""
+        """The rows under their design weights, with their log ratio."""
         return self.carrying(log_ratio=self.log_ratio)
 
     @cached_property
     def moments(self) -> Moments:
         return Moments.of(self.rows)
 
+    @property
+    def is_simple(self) -> bool:
+        """Whether the rows, or those that their counts stand for, are independent and alike."""
+        return (
+            self.cluster is None
+            and self.design.copies is None
+            and self.design.weights != "sampling"
+        )
+
+    @cached_property
+    def size(self) -> float:
+        """How many independent rows the sample is worth."""
+        if self.is_simple:
+            return len(self) * self.unit
+        return float(effective_sizes(self.related(self.rows))[int(self.is_target)])
+
+    @cached_property
+    def drawn(self) -> Block:
+        """A bounded number of weighted rows in random order, so any first few will do."""
+        size = min(_MOST_SAMPLED_ROWS, _MOST_SAMPLED_CELLS // max(self.x.shape[1], 1))
+        block = self.related(self.rows).sample(size, size, self.seed)
+        order = np.random.default_rng([self.seed, self.is_target]).permutation(len(block))
+        block = block.take(order[block.weights[order] > 0])
+        return replace(
+            block, x=np.asfortranarray(block.x, float), weight=block.weights / block.weights.mean()
+        )
+
     @cached_property
     def sample(self) -> Block:
-        """A bounded number of rows, unweighted and in random order, so any first few will do."""
-        size = min(_MOST_SAMPLED_ROWS, _MOST_SAMPLED_CELLS // max(self.x.shape[1], 1))
-        block = self.rows.sample(size, size, self.seed)
-        order = np.random.default_rng([self.seed, self.is_target]).permutation(len(block))
-        block = replace(block, weight=None).take(order)
-        return replace(block, x=np.asfortranarray(block.x, float))
+        """As many of those as can pass for independent, unweighted and in random order."""
+        if self.is_simple and np.ptp(self.drawn.weights) < 1e-9:
+            return replace(self.drawn, weight=None)
+        share = effective_sizes(MemoryRows(self.drawn)) / len(self.drawn)
+        block = independent_draws(self.drawn.scaled(np.maximum(share, 2 / len(self.drawn))))
+        return block.take(np.random.default_rng(self.seed).permutation(len(block)))
+
+    def folds(self, count: int, strata: Any = None) -> Folds:
+        """Folds of a sample in memory, without counts, that keep related rows together."""
+        strata = np.zeros(len(self)) if strata is None else strata
+        cluster = self.related(self.rows).collect().cluster
+        return draw_folds(strata, count, self.seed + self.is_target, cluster)
 
     @property
     def sample_log_ratio(self) -> Array:
@@ -69,24 +154,34 @@ class Pair:
     encoder: Encoder
     source: Side
     target: Side
+    design: Design
 
     @staticmethod
-    def of(both: Stacked, categorical: Any, seed: int) -> "Pair":
-        resolve = partial(target_outcome, target_label=1)
-        encoder = load(
-            both, both.labels, resolve, categorical=categorical, every_level=True, pooled=True
-        ).encoder
-        # Findings are worked out on demand, so they must not depend on the caller's arrays.
-        with held_back():  # the rare levels of one sample are no news
-            target, source = (
-                x if is_dask(x) else np.array(x, float) for x in map(encoder.transform, both.tables)
-            )
-        return Pair(encoder, Side(source, False, seed), Side(target, True, seed))
+    def of(samples: Samples, categorical: Any, seed: int) -> "Pair":
+        both, resolve = samples.both, partial(target_outcome, target_label=1)
+        options = {"categorical": categorical, "weight_type": samples.weight_type}
+        per_row = two_samples(both, samples.weights, samples.clusters)
+        data = load(
+            both, resolve=resolve, every_level=True, pooled=True, by_side=True, **options, **per_row
+        )
+        sides = []
+        for k, name in enumerate(["target", "source"]):
+            with held_back():  # the rare levels of one sample are no news
+                x = data.encoder.transform(table := both.tables[k])
+            # Findings are worked out on demand, so they must not depend on the caller's arrays.
+            x = x if is_dask(x) else np.array(x, float)
+            weight = _aligned(check_weights, f"{name}_weight", table, samples.weights[k])
+            cluster = _aligned(cluster_codes, f"{name}_cluster", table, samples.clusters[k])
+            mean = 1.0 if weight is None else rows_of(x, not k, weight=weight).mean_weight
+            design = data.design if weight is not None else replace(data.design, weights=None)
+            weight, unit = None if weight is None else weight / mean, mean if design.counts else 1.0
+            sides.append(Side(x, not k, seed, design, weight, unit, cluster))
+        return Pair(data.encoder, sides[1], sides[0], data.design)
 
     def scored(self, *, source: PerRow, target: PerRow) -> "Pair":
         """The same samples with the log ratio of each row."""
         sides = replace(self.source, log_ratio=source), replace(self.target, log_ratio=target)
-        return Pair(self.encoder, *sides)
+        return Pair(self.encoder, *sides, self.design)
 
     @property
     def terms(self) -> tuple[Term, ...]:
@@ -110,6 +205,16 @@ class Pair:
         """At most so many random rows of each side, the target's first, as `modelled` terms."""
         block = Block.join([side.sample.take(slice(most)) for side in (self.target, self.source)])
         return Block(block.x[:, self.modelled], block.event)
+
+
+def _aligned(check: Callable[[str, Any, int], Any], name: str, table: Any, values: Any) -> PerRow:
+    """Checked values for each row: an array, or for a Dask table a lazy one cut like it."""
+    if values is None or not is_dask(table):
+        return None if values is None else check(name, values, table.shape[0])
+    partitions, example = Partitions.of(table), check(name, [1], 1)
+    return partitions.array(
+        lambda part, own: check(name, own, part.shape[0]), example, partitions.split(name, values)
+    )
 
 
 def shown_value(term: Term, value: float) -> str:

@@ -2,16 +2,22 @@
 
 It looks for a shift in several families of terms at once. The terms are built without the
 samples' labels, and the whole search is repeated on every permutation, so the level is exact.
+Related rows are shuffled together, and take their design weights along. Gaps are then measured in
+their own standard errors, so the level also holds, nearly, for samples of unlike designs.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from rareratio.base.checks import check_count, check_seed
 from rareratio.base.threads import single_threaded_blas, thread_map
-from rareratio.base.types import Array, TableLike
-from rareratio.shift.pair import Pair
+from rareratio.base.types import Array, Indices, TableLike
+from rareratio.numerics.hashing import mixed
+from rareratio.numerics.rows import Block
+from rareratio.shift.pair import Pair, Samples
 from rareratio.shift.probes import Probes
 from rareratio.tables.stacking import Stacked
 
@@ -28,11 +34,16 @@ def two_sample_test(
     *,
     source: TableLike,
     target: TableLike,
+    source_weight: Any = None,
+    target_weight: Any = None,
+    source_cluster: Any = None,
+    target_cluster: Any = None,
+    weight_type: str = "auto",
     categorical: Any = None,
     permutations: int = PERMUTATIONS,
     random_state: Any = 0,
 ) -> float:
-    """The p-value of the hypothesis that two samples of independent rows share one law.
+    """The p-value of the hypothesis that two samples share one law.
 
     This is the test behind ``compare(...).p_value``, without the cost of fitting weights.
 
@@ -40,8 +51,8 @@ def two_sample_test(
     ----------
     source, target
         Arrays or frames with the same columns.
-    categorical
-        Columns of integer codes to treat as categories.
+    source_weight, target_weight, source_cluster, target_cluster, weight_type, categorical
+        As for `compare`.
     permutations
         How many times the labels are shuffled. The p-value is at least 1 / (1 + permutations).
     random_state
@@ -54,7 +65,13 @@ def two_sample_test(
     0.001
     """
     permutations, seed = check_count("permutations", permutations), check_seed(random_state)
-    pair = Pair.of(Stacked.of(target=target, source=source), categorical, seed)
+    samples = Samples(
+        Stacked.of(target=target, source=source),
+        (target_weight, source_weight),
+        (target_cluster, source_cluster),
+        weight_type,
+    )
+    pair = Pair.of(samples, categorical, seed)
     return permutation_p_value(pair, permutations)
 
 
@@ -69,29 +86,44 @@ def permutation_p_value(pair: Pair, permutations: int = PERMUTATIONS) -> float:
 
 def _evidence(pair: Pair, permutations: int) -> Array:
     """The evidence of a shift: first for the true labels, then for each shuffle."""
-    smaller = min(len(pair.source.sample), len(pair.target.sample))
-    pooled = pair.pooled(max(_MOST_IMBALANCE * smaller, _MOST_GROUPS))
-    rng = np.random.default_rng([pair.source.seed, 2])
-    reference = pooled.x[rng.permutation(len(pooled))[:_REFERENCE_ROWS]]
+    simple = pair.source.is_simple and pair.target.is_simple
+    blocks = [side.sample if simple else side.drawn for side in (pair.target, pair.source)]
+    most = max(_MOST_IMBALANCE * min(map(len, blocks)), _MOST_GROUPS)
+    blocks = [replace(b, x=b.x[:, pair.modelled]).take(slice(most)) for b in blocks]
+    rng, pooled = np.random.default_rng([pair.source.seed, 2]), np.vstack([b.x for b in blocks])
+    reference = pooled[rng.permutation(len(pooled))[:_REFERENCE_ROWS]]
     probes = Probes.fit(reference, [pair.terms[j] for j in pair.modelled])
-    size = max(1, min(len(pooled) // _MOST_GROUPS, smaller // _FEWEST_GROUPS))
-    sides = [_group_means(probes, pooled.x[side], size) for side in (pooled.event, ~pooled.event)]
-    terms = np.vstack(sides)
-    terms -= terms.mean(axis=0)
-    labels = np.tile(np.arange(len(terms)) < len(sides[0]), (1 + permutations, 1)).astype(
-        np.float32
-    )
-    rng.permuted(labels[1:], axis=1, out=labels[1:])
-    share = len(sides[0]) / len(terms)
-    unit = np.sqrt(size / (len(terms) * share * (1 - share)))
-    return probes.evidence(terms.T @ labels.T * np.float32(unit))
+    sides = [_group_sums(probes, *side) for side in zip(blocks, _groups(blocks), strict=True)]
+    sums, masses = (np.concatenate(parts) for parts in zip(*sides, strict=True))
+    size, sums = len(pooled) / len(sums), sums - np.outer(masses, sums.sum(axis=0) / masses.sum())
+    labels = np.tile(np.arange(len(sums)) < len(sides[0][1]), (1 + permutations, 1))
+    labels = rng.permuted(labels, axis=1).T.astype(np.float32)
+    labels[:, 0] = np.arange(len(sums)) < len(sides[0][1])
+    contrasts = labels / (masses @ labels) - (1 - labels) / (masses @ (1 - labels))
+    if simple:  # each term has a variance of about 1 in a row
+        variances = (contrasts**2).sum(axis=0) / size
+    else:
+        variances = (sums**2).T @ contrasts**2 + 1e-12
+    return probes.evidence(sums.T @ contrasts / np.sqrt(variances))
 
 
-def _group_means(probes: Probes, x: Array, size: int) -> Array:
-    x, step = x[: len(x) - len(x) % size], max(1, _BLOCK_ROWS // size) * size
+def _groups(blocks: list[Block]) -> list[Indices]:
+    """For each row, its group: one of about equally many rows or clusters, taken at random."""
+    units = [
+        np.arange(len(b))
+        if b.cluster is None
+        else np.unique(mixed(b.cluster), return_inverse=True)[1]
+        for b in blocks
+    ]
+    counts = [own.max() + 1 for own in units]
+    size = max(1, min(sum(counts) // _MOST_GROUPS, min(counts) // _FEWEST_GROUPS))
+    return [own % (count // size) for own, count in zip(units, counts, strict=True)]
 
-    def means(start: int) -> Array:
-        terms = probes.terms(x[start : start + step])
-        return terms.reshape(len(terms), -1, size).mean(axis=2).T
 
-    return np.vstack(thread_map(means, range(0, len(x), step)))
+def _group_sums(probes: Probes, block: Block, group: Indices) -> tuple[Array, Array]:
+    """The weighted sum of the terms in each group, and its weight. The weights average 1."""
+    weights = block.weights * (group.max() + 1) / block.weights.sum()
+    members = sparse.csc_array((weights.astype(np.float32), (group, np.arange(len(group)))))
+    runs = [slice(start, start + _BLOCK_ROWS) for start in range(0, len(group), _BLOCK_ROWS)]
+    sums = thread_map(lambda rows: members[:, rows] @ probes.terms(block.x[rows]).T, runs)
+    return np.sum(sums, axis=0), members.sum(axis=1)

@@ -20,8 +20,7 @@ from rareratio.base.display import Table
 from rareratio.base.errors import InputError, warn
 from rareratio.base.findings import Finding
 from rareratio.base.types import Array, TableLike
-from rareratio.fitting.folds import draw_folds
-from rareratio.shift.comparison import compare
+from rareratio.shift.comparison import Comparison, compare
 from rareratio.shift.held_out import ratio_estimator
 from rareratio.shift.targets import Unsplit, check_same_columns, check_whole
 from rareratio.tables.columns import Source
@@ -105,7 +104,7 @@ class ImportanceWeighted(MetaEstimatorMixin, BaseEstimator):
         self.scoring = scoring
         self.random_state = random_state
 
-    def fit(self, X: TableLike, y: Any, X_target: TableLike = None) -> Self:
+    def fit(self, X: TableLike, y: Any, X_target: TableLike = None, cluster: Any = None) -> Self:
         """Estimate the weights, and fit with them.
 
         Parameters
@@ -114,45 +113,49 @@ class ImportanceWeighted(MetaEstimatorMixin, BaseEstimator):
             The source's rows and labels.
         X_target
             The target's rows. Without them the fit is unweighted, and warns.
+        cluster
+            A label for each source row. Rows that share one are related, and are held out together.
         """
         automatic = isinstance(self.flattening, str) and self.flattening == "auto"
         flattening = 1.0 if automatic else check_number("flattening", self.flattening, 0, 1)
         _weight_keyword(self.estimator)
-        weights = self._importance(X, X_target)
-        if automatic:
-            self.cv_results_ = self._cross_validate(X, y, weights)
+        comparison = self._compare(X, X_target, cluster)
+        weights = np.ones(Source.of(X).shape[0]) if comparison is None else comparison.weights
+        self.ratio_ = None if comparison is None else comparison.estimator
+        if automatic and comparison is not None:
+            self.cv_results_ = self._cross_validate(X, y, comparison)
             flattening = _FLATTENINGS[int(self.cv_results_["score"].argmax())]
         self.flattening_, self.weights_ = flattening, _flattened(weights, flattening)
         self.effective_sample_size_ = len(weights) / float(np.mean(self.weights_**2))
         self.estimator_ = _fit_weighted(self.estimator, X, y, self.weights_)
         return self
 
-    def _importance(self, X: TableLike, X_target: TableLike) -> Array:
-        seed, n_rows = check_seed(self.random_state), Source.of(X).shape[0]
+    def _compare(self, X: TableLike, X_target: TableLike, cluster: Any) -> Comparison | None:
+        seed = check_seed(self.random_state)
         ratio = ratio_estimator(self.ratio, "ratio", self.categorical, seed)
         if X_target is None:
             warn(
                 Finding("no target", "No X_target was passed to fit, so the rows are not weighted.")
             )
-            self.ratio_ = None
-            return np.ones(n_rows)
+            return None
         vouched = isinstance(X_target, Unsplit)
         if self._is_copy and not vouched:
             check_whole(X, X_target)
         target = X_target.table if vouched else X_target
-        comparison = compare(source=X, target=target, estimator=ratio, random_state=seed)
+        comparison = compare(
+            source=X, target=target, source_cluster=cluster, estimator=ratio, random_state=seed
+        )
         if not vouched:
             check_same_columns(X, target, apart=comparison.uncovered > _APART)
-        self.ratio_ = comparison.estimator
-        return comparison.weights
+        return comparison
 
-    def _cross_validate(self, X: TableLike, y: Any, weights: Array) -> Table:
+    def _cross_validate(self, X: TableLike, y: Any, comparison: Comparison) -> Table:
         """Train with each power of the weights, and always score with the full ones."""
-        folds, classifies = self.cv, is_classifier(self.estimator)
+        folds, classifies, weights = self.cv, is_classifier(self.estimator), comparison.weights
         table, labels, scores, masses = Source.of(X), np.asarray(y), [], []
         if np.isscalar(folds):
-            strata = labels if classifies and labels.ndim == 1 else np.zeros(len(labels))
-            folds = draw_folds(strata, check_count("cv", folds, 2), check_seed(self.random_state))
+            strata = labels if classifies and labels.ndim == 1 else None
+            folds = comparison._weights.side.folds(check_count("cv", folds, 2), strata)
         for train, test in check_cv(folds, y, classifier=classifies).split(X, y):
             seen, held = ((table.rows(rows).native, labels[rows]) for rows in (train, test))
             powers = (_flattened(weights[train], power) for power in _FLATTENINGS)

@@ -2,28 +2,25 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from rareratio.base.checks import check_row_values, check_weights
 from rareratio.base.errors import InputError
 from rareratio.base.threads import thread_map
-from rareratio.base.types import Indices, TableLike
+from rareratio.base.types import TableLike
 from rareratio.numerics.partitions import PREVIEW_ROWS, DaskRows, Pieces, total, worker_rows
 from rareratio.numerics.rows import Block, MemoryRows, Rows, Totals
 from rareratio.tables.columns import Columns, Reader, Source, column_positions
+from rareratio.tables.design import Design, kind_of_weights, settle
 from rareratio.tables.encoder import Encoder
 from rareratio.tables.outcome import Outcome, label_weights, read_labels
+from rareratio.tables.per_row import PerRow, read_per_row, with_trials
 from rareratio.tables.profile import Profile
 from rareratio.tables.schema import Term
 from rareratio.tables.stacking import Stacked
-from rareratio.tables.values import Labels
-
-#: What comes with each row, by name: y, sample_weight, offset, cluster, and any other numbers.
-PerRow: TypeAlias = Mapping[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +30,7 @@ class Data:
     encoder: Encoder
     outcome: Outcome
     rows: Rows
+    design: Design = field(default_factory=Design)
 
     @property
     def terms(self) -> tuple[Term, ...]:
@@ -46,7 +44,7 @@ class Data:
         rows = self.rows.map(
             lambda block: replace(block, x=block.x[:, kept]), keep=True, same_totals=True
         )
-        return Data(self.encoder.without(reasons), self.outcome, rows)
+        return replace(self, encoder=self.encoder.without(reasons), rows=rows)
 
 
 def load(
@@ -58,74 +56,64 @@ def load(
     every_level: bool = False,
     pooled: bool = False,
     allow_sparse: bool = False,
+    weight_type: str = "auto",
+    by_side: bool = False,
     **per_row: Any,
 ) -> Data:
     """Check and encode a training table. `resolve` picks the event from the labels' weights.
 
     With `every_level` each category gets an indicator, and none serves as the reference.
     With `pooled`, levels of very few rows become one, and their names are forgotten.
+    With `by_side`, events and other rows are two samples, whose weights each have their own unit.
     """
-    table, per_row = Stacked.alone(X), {"y": y, **per_row}
+    table, given = with_trials(X, {"y": y, **per_row})
     if table.is_sparse and not allow_sparse:
         raise InputError("This estimator does not take sparse input; pass X.toarray().")
     reader = table.reader(categorical)
     declared = {reader.names[j] for j in column_positions(categorical, reader.names, "categorical")}
 
-    def encoder_of(profile: Profile) -> Encoder:
-        encoder = profile.encoder(
+    def encoder_of(profile: Profile, some: Block) -> tuple[Encoder, str | None]:
+        """From the profile and some of the rows, which also tell what the weights are."""
+        kind = kind_of_weights(weight_type, some, profile.n_rows)
+        encoder = (profile.of_counts() if kind == "counts" else profile).encoder(
             by_name=reader.by_name, declared=declared, every_level=every_level, pooled=pooled
         )
         width = len(encoder.terms)
         mostly_indicators = width > 8 * len(reader.names) and width * profile.n_rows > 2_000_000
         stays_sparse = allow_sparse and (table.is_sparse or mostly_indicators)
-        return replace(encoder, sparse=True) if stays_sparse else encoder
+        return replace(encoder, sparse=True) if stays_sparse else encoder, kind
 
-    if table.is_lazy:
-        return _load_lazily(table, reader, per_row, resolve, encoder_of)
+    data, kind = (_load_lazily if table.is_lazy else _load)(
+        table, reader, given, resolve, encoder_of
+    )
+    rows, design = settle(data.rows, data.encoder, kind, by_side=by_side)
+    return replace(data, rows=rows, design=design)
+
+
+def _load(
+    table: Stacked,
+    reader: Reader,
+    per_row: PerRow,
+    resolve: Callable[[dict[Any, float]], Outcome],
+    encoder_of: Callable[[Profile, Block], tuple[Encoder, str | None]],
+) -> tuple[Data, str | None]:
     columns = table.read(reader)
     block = read_per_row(columns, columns.n_rows, **per_row)
     outcome = resolve(label_weights(block.event, block.weight))
-    encoder = encoder_of(Profile.of(columns, block.weight, block.event))
-    block = _marked(outcome, block)
-    return Data(encoder, outcome, MemoryRows(*_encoded(encoder, block)))
+    encoder, kind = encoder_of(Profile.of(columns, block.weight, block.event), block)
+    return Data(encoder, outcome, MemoryRows(*_encoded(encoder, _marked(outcome, block)))), kind
 
 
 def encoded_rows(encoder: Encoder, outcome: Outcome, X: TableLike, **per_row: Any) -> Rows:
     """Other labelled rows, in memory or on Dask, encoded as the training rows were."""
-    table = Stacked.alone(X)
+    table, given = with_trials(X, per_row)
     if table.is_lazy:
         encode = partial(_encode_partition, encoder, outcome, False)
-        return DaskRows(table.partitions.each(encode, _split(table, per_row)))
+        return DaskRows(table.partitions.each(encode, _split(table, given)))
     columns = table.read(encoder.reader)
-    block = read_per_row(columns, columns.n_rows, **per_row)
+    block = read_per_row(columns, columns.n_rows, **given)
     block = replace(block, event=outcome.marks(block.event))
     return MemoryRows(*_encoded(encoder, block, profiled=False))
-
-
-def read_per_row(
-    x: Any, n_rows: int, y: Any, sample_weight: Any = None, cluster: Any = None, **numbers: Any
-) -> Block:
-    """Check what comes with each row. In the block, `event` still holds the labels."""
-    labels = read_labels(y, n_rows)
-    if sample_weight is not None:
-        sample_weight = check_weights("sample_weight", sample_weight, n_rows)
-    if cluster is not None:
-        cluster = _cluster_labels(cluster, n_rows).codes
-    values = {k: check_row_values(k, v, n_rows) for k, v in numbers.items() if v is not None}
-    return Block(x, labels, sample_weight, values.pop("offset", None), cluster, values)
-
-
-def _cluster_labels(cluster: Any, n_rows: int) -> Labels:
-    values = np.asarray(cluster)
-    if values.shape != (n_rows,):
-        raise InputError(
-            f"cluster must have one label for each of {n_rows:,} rows; its shape is {values.shape}."
-        )
-    labels = Labels.join([Labels.of(values)])
-    if None in labels.levels:
-        row = int(np.argmax(labels.codes == labels.levels.index(None)))
-        raise InputError(f"cluster is missing in row {row}. Give such rows labels of their own.")
-    return labels
 
 
 def _encoded(encoder: Encoder, block: Block, *, profiled: bool = True) -> list[Block]:
@@ -163,8 +151,8 @@ def _load_lazily(
     reader: Reader,
     per_row: PerRow,
     resolve: Callable[[dict[Any, float]], Outcome],
-    encoder_of: Callable[[Profile], Encoder],
-) -> Data:
+    encoder_of: Callable[[Profile, Block], tuple[Encoder, str | None]],
+) -> tuple[Data, str | None]:
     """One pass gives the encoder, the totals and the preview."""
     partitions, pieces = table.partitions, _split(table, per_row)
     survey = partial(_survey, reader, -(-PREVIEW_ROWS // len(partitions.parts)))
@@ -176,14 +164,15 @@ def _load_lazily(
     for label, *count_and_weight in tallies:
         sums[label] += count_and_weight
     outcome = resolve({label: weight for label, (_, weight) in sums.items()})
-    encoder = encoder_of(profile)
+    some = Block.join([replace(block, x=np.empty((len(block), 0))) for block in glimpses])
+    encoder, kind = encoder_of(profile, replace(some, x=Columns.join([b.x for b in glimpses])))
     few = [part for block in glimpses for part in _encoded(encoder, _marked(outcome, block))]
     parts = partitions.each(partial(_encode_partition, encoder, outcome, True), pieces)
     rows = DaskRows(parts, MemoryRows(Block.join(few)))
     labels = outcome.classes[[1 - outcome.position, outcome.position]]
     count, weight = np.array([sums[label] for label in labels]).T
     rows.totals = Totals(count.astype(int), weight)
-    return Data(encoder, outcome, rows.kept())
+    return Data(encoder, outcome, rows.kept()), kind
 
 
 def _marked(outcome: Outcome, block: Block) -> Block:
@@ -191,17 +180,8 @@ def _marked(outcome: Outcome, block: Block) -> Block:
 
 
 def _read_partition(reader: Reader, position: int, table: TableLike, per_row: PerRow) -> Block:
-    columns, cluster = reader.read(Source.of(table, fewest_rows=0)), per_row.get("cluster")
-    block = read_per_row(columns, columns.n_rows, **{**per_row, "cluster": None})
-    clusters = None if cluster is None else _hashed(_cluster_labels(cluster, columns.n_rows))
-    return replace(block, cluster=clusters, key=(position,))
-
-
-def _hashed(labels: Labels) -> Indices:
-    """Codes that are the same in every partition."""
-    from pandas.util import hash_array
-
-    return hash_array(np.array(labels.levels, object), categorize=False)[labels.codes]
+    columns = reader.read(Source.of(table, fewest_rows=0))
+    return replace(read_per_row(columns, columns.n_rows, **per_row), key=(position,))
 
 
 def _survey(reader: Reader, size: int, *partition: Any) -> tuple[Profile, list[Any], list[Block]]:

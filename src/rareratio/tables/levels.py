@@ -58,10 +58,8 @@ class LevelCounts:
 
     @property
     def rare(self) -> list[str]:
-        """The levels that would give their few rows away. A short table of counts has none."""
-        rare = [v for v, count in self.rows.items() if count < FEWEST_ROWS and v is not None]
-        tabulated = len(rare) == len(self) < _FEWEST_IDENTIFIERS
-        return [] if tabulated else rare
+        """The levels that would give their few rows away."""
+        return [v for v, count in self.rows.items() if count < FEWEST_ROWS and v is not None]
 
     def is_identifier(self, n_rows: int, *, pooled: bool) -> bool:
         """Whether there are many small levels, and each looks like one person or thing.

@@ -1,6 +1,7 @@
 """Binary labels: which two there are, and which of them is the event."""
 
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from rareratio.base.types import Array, Mask
 from rareratio.tables.values import level_name
 
 _NO_AND_YES = [("0", "1"), ("-1", "1"), ("no", "yes"), ("false", "true"), ("n", "y"), ("f", "t")]
+_TRIALS = " If it counts events, or is their share, pass the counts as y, and trials= beside it."
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +94,8 @@ def two_classes(totals: dict[Any, float]) -> Any:
         raise InputError(
             f"Only binary classification is supported. The outcome is {kind}: it has the values "
             f"{listing(found[:8])}{' and more' * (len(found) > 8)}. Recode it to two values."
+            + _TRIALS
+            * all(isinstance(v, Real) and float(v) >= 0 for v in found)
         )
     if not any(totals.values()):
         raise InputError("Every sample weight is zero; at least one must be positive.")

@@ -3,7 +3,7 @@
 import math
 import unicodedata
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -45,6 +45,12 @@ class Profile:
     def __add__(self, other: "Profile") -> "Profile":
         levels = {name: counts + other.levels[name] for name, counts in self.levels.items()}
         return Profile(self.types, self.n_rows + other.n_rows, self.moments + other.moments, levels)
+
+    def of_counts(self) -> "Profile":
+        """The profile of a table whose weights are counts, as that of its repeated rows."""
+        levels = {name: replace(own, rows=own.weights) for name, own in self.levels.items()}
+        totals = [own.weights.total() for own in self.levels.values()]
+        return replace(self, n_rows=round(max([self.n_rows, *totals])), levels=levels)
 
     def encoder(
         self, *, by_name: bool, declared: Collection[str], every_level: bool, pooled: bool

@@ -67,12 +67,12 @@ class Stacked:
         return self.heads[-1] if self.heads[-1].is_frame else self.heads[0]
 
     @cached_property
-    def _sides(self) -> list[Partitions]:
+    def sides(self) -> list[Partitions]:
         return [Partitions.of(table) for table in self.tables]
 
     @property
     def partitions(self) -> Partitions:
-        return sum(self._sides[1:], self._sides[0])
+        return sum(self.sides[1:], self.sides[0])
 
     @property
     def labels(self) -> Any:
@@ -97,7 +97,7 @@ class Stacked:
         if not self.is_lazy:
             return np.concatenate(list(map(check, names, values, (h.shape[0] for h in self.heads))))
         pieces = Pieces()
-        for side, label, given in zip(self._sides, names, values, strict=True):
+        for side, label, given in zip(self.sides, names, values, strict=True):
             pieces += side.each(partial(_checked, check, label), side.split(label, given))
         return pieces
 

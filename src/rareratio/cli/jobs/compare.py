@@ -15,7 +15,15 @@ from rareratio.base.display import Summary, Table
 from rareratio.base.errors import InputError
 from rareratio.base.types import Array
 from rareratio.cli.cluster import all_rows, cluster_for
-from rareratio.cli.inputs import kind_of, open_tables, read_columns, read_predictors, with_result
+from rareratio.cli.inputs import (
+    kind_of,
+    open_tables,
+    read_columns,
+    read_predictors,
+    read_weights,
+    with_result,
+)
+from rareratio.cli.jobs.per_row import read_clusters
 from rareratio.cli.options.compare import Weighting
 from rareratio.cli.options.shared import Columns, Output, Reading
 from rareratio.cli.output import Log, Results, results_folder
@@ -33,6 +41,7 @@ _ESTIMATORS = {
     "classifier": "ClassifierRatio",
 }
 _PRINTED_COLUMNS = 20
+_SIDES = ("source", "target")
 
 
 def run(
@@ -47,11 +56,17 @@ def run(
     )
     files = open_tables(paths, reading, log)
     outcomes = {files[0].find(name): _read_outcome(files[0], name, log) for name in options.outcome}
-    (source, target), categorical = read_predictors(files, columns, log, options.outcome)
+    reserved = [*options.outcome, options.weights, options.counts, options.cluster]
+    (source, target), categorical = read_predictors(files, columns, log, reserved)
+    design = _read_design(files, options, log)
     log.caution(*leaks.between_samples(source, target, "the two samples"))
     with cluster_for(files, reading, log), log.stage("Comparing"):
         comparison = _compare(
-            all_rows(files[0], source), all_rows(files[1], target), categorical, options, log
+            all_rows(files[0], source),
+            all_rows(files[1], target),
+            design | {"categorical": categorical or None},
+            options,
+            log,
         )
         weights = np.asarray(comparison.weights)
         sizes = (f"{file.label}, {file.n_rows:,} rows" for file in files)
@@ -59,10 +74,14 @@ def run(
             comparison,
             source,
             target,
-            weights if files[0].on_disk is None else weights[files[0].layout.rows.to_numpy() - 1],
+            _of_read_rows(files[0], weights),
             "Source: {} · Target: {}".format(*sizes),
             {name: comparison.mean(values) for name, values in outcomes.items()},
             _unusual_rows(comparison, files[1]) if options.show_rows else None,
+            {
+                f"{side}_weight": _of_read_rows(file, design.get(f"{side}_weight"))
+                for side, file in zip(_SIDES, files, strict=True)
+            },
         )
         means = {"outcomes": report.means_table} if outcomes else {}
         summary = replace(report.summary, tables=report.summary.tables | means)
@@ -73,15 +92,46 @@ def run(
     )
 
 
-def _compare(source: Any, target: Any, categorical: list[str], options: Weighting, log: Log) -> Any:
+def _read_design(files: Sequence[TableFile], options: Weighting, log: Log) -> dict[str, Any]:
+    """The weights and clusters of each table that has them, as the keywords of `compare`."""
+    if options.weights and options.counts:
+        raise InputError("Give only one of --weights and --counts.")
+    design: dict[str, Any] = {"weight_type": "counts" if options.counts else "auto"}
+    readers = {
+        "weight": (read_weights, options.weights or options.counts),
+        "cluster": (read_clusters, options.cluster),
+    }
+    for key, (read, name) in readers.items():
+        if name is None:
+            continue
+        if not any(file.spelling_of(name) for file in files):
+            files[0].find(name)  # says what the table has instead
+        for side, file in zip(_SIDES, files, strict=True):
+            if file.spelling_of(name):
+                design[f"{side}_{key}"] = read(file.whole_column(name), name, log)
+            else:
+                log.note(f"{file.label} has no {name!r}, so each of its rows counts once.")
+    return design
+
+
+def _of_read_rows(file: TableFile, values: Any) -> Any:
+    """Of a table that stays on disk, only a sample is read."""
+    return (
+        values
+        if values is None or file.on_disk is None
+        else values[file.layout.rows.to_numpy() - 1]
+    )
+
+
+def _compare(source: Any, target: Any, told: dict[str, Any], options: Weighting, log: Log) -> Any:
     estimator = None if options.method == "auto" else getattr(rr, _ESTIMATORS[options.method])()
     with warnings.catch_warnings(action="ignore"):  # the final weights' warnings are in the summary
         comparison = rr.compare(
             source=source,
             target=target,
             estimator=estimator,
-            categorical=categorical or None,
             random_state=options.seed,
+            **told,
         )
     if options.clip is not None:
         comparison = comparison.clip(options.clip)

@@ -1,60 +1,41 @@
 """Fit a model of an event, try it on held-out rows, and report."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
-from sklearn.base import clone
 
 import rareratio as rr
 from rareratio.base.checks import check_number, listing
 from rareratio.base.display import Summary
+from rareratio.base.errors import held_back
 from rareratio.base.findings import Finding
-from rareratio.base.types import Array, Indices, Mask
-from rareratio.cli.cluster import cluster_for, lazy_rows
+from rareratio.base.types import Array, Indices
+from rareratio.cli.cluster import cluster_for
 from rareratio.cli.inputs import (
     open_tables,
-    read_columns,
     read_groups,
     read_predictors,
-    read_weights,
 )
-from rareratio.cli.jobs.event import Event, read_event, read_outcomes
+from rareratio.cli.jobs.event_rows import EventRows, fit_on_disk, read_event_of
 from rareratio.cli.options.fit import EventModel
 from rareratio.cli.options.shared import Columns, Output, Reading
 from rareratio.cli.output import Log, Results, results_folder
 from rareratio.files.tables import TableFile
+from rareratio.fitting.folds import later_folds
 from rareratio.report import leaks
+from rareratio.report.drift import (
+    BASE_RATE,
+    WITH_DATE,
+    WITHOUT_DATE,
+    date_column,
+    failure_on_latest,
+)
 from rareratio.report.events import CONSTANT, LOGISTIC, OURS, EventReport
-from rareratio.report.held_out import HeldOut, HoldOut
-
-
-@dataclass(frozen=True, eq=False)
-class _Rows:
-    """The rows that have an outcome."""
-
-    table: pl.DataFrame
-    labels: Any
-    event: Mask
-    weight: Array | None
-    cluster: Indices | None
-
-    def population_weight(self, prevalence: float | None) -> Array:
-        """Weights under which the rows stand for the population that the risks are for."""
-        weight = np.ones(len(self.event)) if self.weight is None else self.weight
-        if prevalence is None:
-            return weight
-        rate = np.average(self.event, weights=weight)
-        return weight * np.where(self.event, prevalence / rate, (1 - prevalence) / (1 - rate))
-
-    def fit(self, estimator: Any, rows: Indices | slice = slice(None)) -> Any:
-        """A copy of the estimator, fitted to some of the rows."""
-        per_row = (
-            None if values is None else values[rows] for values in (self.weight, self.cluster)
-        )
-        return _fit(estimator, self.table[rows], self.labels[rows], *per_row)
+from rareratio.report.held_out import HoldOut, Method, Share
 
 
 def run(
@@ -66,58 +47,47 @@ def run(
         check_number("--prevalence", options.prevalence, 0, 1, strict=True)
     folder = results_folder(output.out, "fit", ["model.json", "report.html"], [path])
     (file,) = open_tables([path], reading, log)
-    event = read_event(file, name, options.event_value, log)
-    reserved = [name, options.weights, options.cluster]
+    event = read_event_of(file, name, options, log)
+    reserved = [
+        name,
+        options.weights,
+        options.counts,
+        options.trials,
+        options.cluster,
+        options.exposure,
+    ]
+    if options.time and file.find(options.time) not in map(file.find, columns.columns):
+        reserved.append(options.time)
+        log.note(f"{options.time!r} orders the rows, and is no predictor. --columns can list it.")
     (table,), categorical = read_predictors([file], columns, log, reserved)
-    rows = _read_rows(file, table, event, options, log)
+    rows = EventRows.read(file, table, event, options, log)
     estimator = _estimator(file, options, event.label, categorical)
     with cluster_for([file], reading, log), log.stage("Fitting"):
         model = (
-            _fit_on_disk(estimator, file, table.columns, event, options)
+            fit_on_disk(estimator, file, table.columns, event, options)
             if file.on_disk
             else rows.fit(estimator)
         )
+    # A fold must not read the weights in another way than the whole table did.
+    estimator.set_params(weight_type="counts" if model.record_.weights_are_counts else "sampling")
+    weight, offset = rows.population_weight(options.prevalence), rows.per_row.get("offset")
     with log.stage("Refitting, to try the model on held-out rows"):
-        held_out = _hold_out(estimator, rows, options, len(model.encoder_.terms))
+        told = {"categorical": estimator.categorical, "weight_type": estimator.weight_type}
+        plan = HoldOut.of(
+            rows.table, rows.event, options.folds, options.seed, **told, **rows.per_row
+        )
+        held_out = plan.run(_methods(estimator, rows, weight), weight, len(model.encoder_.terms))
+        drift = (
+            _drift(model, estimator, rows, plan, weight) if held_out and not options.time else None
+        )
     subject = f"{file.label} · {file.n_rows - event.n_empty:,} rows · {table.width:,} columns"
-    weight = rows.population_weight(options.prevalence)
-    report = EventReport(model, rows.table, rows.labels, weight, held_out, event.words, subject)
-    log.caution(*_leaks(rows, event.words), *report.cautions())
+    report = EventReport(
+        model, rows.table, rows.labels, weight, held_out, event.words, subject, offset, drift
+    )
+    each = rows.take(plan.positions) if model.record_.weights_are_counts else rows
+    log.caution(*filter(None, [drift]), *_leaks(each, event.words), *report.cautions())
     summary = _summary(report, event.n_empty)
     Results(model, _shortened(summary), summary, report.page()).deliver(folder, log, output.json)
-
-
-def _read_rows(
-    file: TableFile, table: pl.DataFrame, event: Event, options: EventModel, log: Log
-) -> _Rows:
-    outcomes = read_outcomes(file, event.column, log)
-    kept, labels = outcomes.is_not_null().to_numpy(), event.labels(outcomes.drop_nulls()).to_numpy()
-    weight = None if options.weights is None else read_weights(file, options.weights, log, kept)
-    cluster = None if options.cluster is None else _clusters(file, options.cluster, log)[kept]
-    return _Rows(table.filter(kept), labels, labels == event.label, weight, cluster)
-
-
-def _fit(estimator: Any, table: Any, labels: Any, weight: Any, cluster: Any) -> Any:
-    is_search = isinstance(estimator, rr.DetectableClassifierCV)
-    return clone(estimator).fit(
-        table, labels, weight, **{"groups" if is_search else "cluster": cluster}
-    )
-
-
-def _fit_on_disk(
-    estimator: Any, file: TableFile, names: list[str], event: Event, options: EventModel
-) -> Any:
-    extra = [options.weights, options.cluster]
-    frame = lazy_rows(file, [*names, event.column, *filter(None, extra)])
-    frame = frame.dropna(subset=[event.column]) if event.n_empty else frame
-    per_row = (None if name is None else frame[name] for name in extra)
-    return _fit(estimator, frame[names], event.labels(frame[event.column]), *per_row)
-
-
-def _clusters(file: TableFile, name: str, log: Log) -> Indices:
-    """A code for each row's cluster. A row without a label is a cluster of its own."""
-    codes = read_columns(file, [name], [name], log).to_series().rank("dense").cast(pl.Int64)
-    return codes.fill_null(-pl.int_range(len(codes))).to_numpy() + len(codes)
 
 
 def _estimator(file: TableFile, options: EventModel, label: Any, categorical: list[str]) -> Any:
@@ -126,6 +96,7 @@ def _estimator(file: TableFile, options: EventModel, label: Any, categorical: li
         "prevalence": options.prevalence,
         "event": label,
         "categorical": categorical or None,
+        "weight_type": "counts" if options.counts or options.trials else "auto",
         "random_state": options.seed,
     }
     if options.groups:
@@ -133,22 +104,51 @@ def _estimator(file: TableFile, options: EventModel, label: Any, categorical: li
     return rr.DetectableClassifierCV(**shared)
 
 
-def _hold_out(estimator: Any, rows: _Rows, options: EventModel, n_terms: int) -> HeldOut | None:
-    weight = rows.population_weight(options.prevalence)
-    plain = rr.DetectableClassifier(
-        prevalence=options.prevalence, event=estimator.event, categorical=estimator.categorical
-    )
-    methods = {
-        OURS: lambda train, test: rows.fit(estimator, train).predict_risk(rows.table[test]),
-        LOGISTIC: lambda train, test: rows.fit(plain, train).predict_risk(rows.table[test]),
-        CONSTANT: lambda _, test: np.full(len(test), np.average(rows.event, weights=weight)),
+def _methods(estimator: Any, rows: EventRows, weight: Array) -> dict[str, Method]:
+    """The model and its two baselines."""
+    shared = ("prevalence", "event", "categorical", "weight_type")
+    plain = rr.DetectableClassifier(**{name: getattr(estimator, name) for name in shared})
+
+    def constant(train: Share, test: Indices) -> Array:
+        """Random folds share one rate, since their own would rank them."""
+        known = train.rows if "time" in rows.per_row else slice(None)
+        return np.full(len(test), np.average(rows.event[known], weights=weight[known]))
+
+    return {
+        OURS: partial(rows.held_out_risk, estimator),
+        LOGISTIC: partial(rows.held_out_risk, plain),
+        CONSTANT: constant,
     }
-    return HoldOut(options.folds, options.seed, rows.cluster).run(
-        methods, rows.event, weight, n_terms
+
+
+def _drift(
+    model: Any, estimator: Any, rows: EventRows, plan: HoldOut, weight: Array
+) -> Finding | None:
+    """If the model depends on a date, try it on the latest quarter of the events."""
+    if (name := date_column(rows.table)) is None:
+        return None
+    dates = rows.table[name].to_physical().cast(pl.Float64).fill_null(strategy="min")
+    without = replace(rows, table=rows.table.with_columns(pl.lit(0).alias(name)))
+    few = rows.table.sample(min(rows.table.height, 1_000), seed=0)
+    with held_back():
+        risk = model.predict_risk(few, 0.0)
+        at_other_dates = model.predict_risk(few.with_columns(few[name].reverse()), 0.0)
+    if np.allclose(risk, at_other_dates, rtol=0.02, atol=0):
+        return None
+    methods: dict[str, Method] = {
+        WITH_DATE: partial(rows.held_out_risk, estimator),
+        WITHOUT_DATE: partial(without.held_out_risk, estimator),
+        BASE_RATE: lambda train, test: np.full(
+            len(test), np.average(rows.event[train.rows], weights=weight[train.rows])
+        ),
+    }
+    latest = plan.run(
+        methods, weight, 0, later_folds(dates.to_numpy()[plan.positions], plan.rows.event, 2)[-1:]
     )
+    return None if latest is None else failure_on_latest(latest, name)
 
 
-def _leaks(rows: _Rows, event: str) -> list[Finding]:
+def _leaks(rows: EventRows, event: str) -> list[Finding]:
     if names := leaks.separating_columns(rows.table, rows.event):
         text = f"Probably a leak: {listing(names)} alone predicts {event} almost perfectly."
     elif levels := leaks.certain_levels(rows.table, rows.event):

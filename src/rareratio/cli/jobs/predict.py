@@ -12,6 +12,7 @@ from rareratio.base.checks import listing
 from rareratio.base.display import printable
 from rareratio.base.errors import InputError
 from rareratio.cli.inputs import kind_of, open_tables, read_columns, with_result
+from rareratio.cli.jobs.per_row import read_log_exposure
 from rareratio.cli.options.shared import Reading
 from rareratio.cli.output import Log
 from rareratio.files.models import load, predictor_of
@@ -19,12 +20,22 @@ from rareratio.files.tables import TableFile
 from rareratio.files.writing import check_outputs, check_table_name, write_table
 
 
-def run(model_path: Path, path: Path, out: Path, reading: Reading, *, as_json: bool) -> None:
+def run(
+    model_path: Path,
+    path: Path,
+    out: Path,
+    reading: Reading,
+    *,
+    as_json: bool,
+    exposure: str | None = None,
+) -> None:
     """Carry out ``rareratio predict``."""
     log, sizes = Log(), []
     check_table_name(out)
     check_outputs([out], [model_path, path])
     model = predictor_of(load(model_path))
+    if exposure and not is_classifier(model):
+        raise InputError("--exposure is for a model of an event.")
     (file,) = open_tables([path], reading, log)
     name, predict = (
         ("probability", model.predict_risk) if is_classifier(model) else ("ratio", model.predict)
@@ -32,7 +43,8 @@ def run(model_path: Path, path: Path, out: Path, reading: Reading, *, as_json: b
 
     def blocks() -> Iterator[pl.DataFrame]:
         for part in file.parts():
-            values = predict(_read_for(model, part, log))
+            offset = [read_log_exposure(part, exposure, log)] if exposure else []
+            values = predict(_read_for(model, part, log), *offset)
             sizes.append(len(values))
             yield with_result(part, pl.Series(name, values), log)
 

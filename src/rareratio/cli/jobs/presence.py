@@ -22,13 +22,14 @@ from rareratio.cli.inputs import (
     read_predictors,
     read_weights,
 )
+from rareratio.cli.jobs.per_row import read_clusters
 from rareratio.cli.options.presence import PresenceModel
 from rareratio.cli.options.shared import Columns, Output, Reading
 from rareratio.cli.output import Log, Results, results_folder
 from rareratio.files.layout import tidy_name
 from rareratio.files.tables import TableFile
 from rareratio.report import leaks
-from rareratio.report.held_out import HeldOut, HoldOut
+from rareratio.report.held_out import HeldOut, HoldOut, Share
 from rareratio.report.presence import LINEAR, OURS, PresenceReport
 from rareratio.tables.stacking import concatenate
 
@@ -46,10 +47,17 @@ def run(
     files = open_tables(paths, reading, log)
     selector = None if options.only is None else options.only.partition("=")[0]
     (background, presences), categorical = read_predictors(
-        files, columns, log, [options.weights, selector]
+        files, columns, log, [options.weights, options.cluster, selector]
     )
-    if options.only is not None:
-        presences = presences.filter(_selected(files[1], options.only, log))
+    chosen = (
+        np.ones(presences.height, bool)
+        if options.only is None
+        else _selected(files[1], options.only, log)
+    )
+    presences = presences.filter(chosen)
+    if options.cluster and files[1].on_disk:
+        raise InputError("--cluster needs presences that fit in memory.")
+    cluster = read_clusters(files[1], options.cluster, log, chosen) if options.cluster else None
     weight = _weights(files[0], options.weights, log)
     estimator = _estimator(files[0], options, categorical)
     log.caution(*leaks.between_samples(background, presences, "presences and background"))
@@ -58,11 +66,10 @@ def run(
             target=_all_presences(files[1], presences, options.only),
             source=all_rows(files[0], background),
             source_weight=_weights(files[0], options.weights, log, whole=True),
+            target_cluster=cluster,
         )
     with log.stage("Refitting, to try the model on held-out rows"):
-        held_out = _hold_out(
-            estimator, presences, background, weight, HoldOut(options.folds, options.seed)
-        )
+        held_out = _hold_out(estimator, presences, background, weight, cluster, options)
     what = f"the presences in {files[1].label}" if options.only is None else options.only
     subject = f"{files[1].label} against {files[0].label} · {background.width:,} columns"
     report = PresenceReport(model, background, held_out, f"What suits {what}", subject)
@@ -103,12 +110,13 @@ def _weights(file: TableFile, name: str | None, log: Log, *, whole: bool = False
 
 
 def _estimator(background: TableFile, options: PresenceModel, categorical: list[str]) -> Any:
+    told: dict[str, Any] = {"categorical": categorical or None, "weight_type": "sampling"}
     if options.method == "maxent":
         if options.groups:
             raise InputError("--groups belongs to the point process; Maxent has one component.")
-        return rr.MaxEnt(categorical=categorical or None)
+        return rr.MaxEnt(**told)
     groups = read_groups(background, options.groups) if options.groups else 1
-    return rr.PointProcess(groups, categorical=categorical or None, random_state=options.seed)
+    return rr.PointProcess(groups, **told, random_state=options.seed)
 
 
 def _hold_out(
@@ -116,7 +124,8 @@ def _hold_out(
     presences: pl.DataFrame,
     background: pl.DataFrame,
     weight: Array | None,
-    folds: HoldOut,
+    cluster: Indices | None,
+    options: PresenceModel,
 ) -> HeldOut | None:
     table: pl.DataFrame = concatenate(target=presences, source=background)
     event = np.arange(table.height) < presences.height
@@ -124,12 +133,17 @@ def _hold_out(
         np.ones(presences.height), np.ones(background.height) if weight is None else weight
     )
 
-    def suitability(estimator: Any, train: Indices, test: Indices) -> Array:
-        fitted = clone(estimator).fit(
-            table[train], event[train], None if weight is None else weights[train]
-        )
+    if cluster is not None:  # each background row is a cluster of its own
+        cluster = np.append(cluster, cluster.max() + 1 + np.arange(background.height))
+    per_row = {"sample_weight": None if weight is None else weights, "cluster": cluster}
+
+    def suitability(estimator: Any, train: Share, test: Indices) -> Array:
+        given = {name: own[train.rows] for name, own in per_row.items() if own is not None}
+        fitted = clone(estimator).fit(table[train.rows], event[train.rows], **given)
         return fitted.predict_cloglog(table[test])
 
-    plain = rr.PointProcess(basis="linear", categorical=estimator.categorical)
+    told = {"categorical": estimator.categorical, "weight_type": "sampling"}
+    plain = rr.PointProcess(basis="linear", **told)
     methods = {OURS: partial(suitability, estimator), LINEAR: partial(suitability, plain)}
-    return folds.run(methods, event, weights, table.width)
+    plan = HoldOut.of(table, event, options.folds, options.seed, **told, **per_row)
+    return plan.run(methods, weights, table.width)

@@ -22,6 +22,12 @@ class Weighting:
     ----------
     outcome
         Columns of the source whose mean in the target is wanted. They do not shape the weights.
+    weights
+        A column of design weights, in either table or both.
+    counts
+        Likewise, a column that says how many identical rows each row stands for.
+    cluster
+        Likewise, a column that marks related rows, such as a person's visits.
     method
         The estimator of the density ratio.
     clip
@@ -35,6 +41,9 @@ class Weighting:
     """
 
     outcome: Names = ()
+    weights: str | None = None
+    counts: str | None = None
+    cluster: str | None = None
     method: Literal[
         "auto", "logistic", "direct-kernel", "indirect-kernel", "kliep", "ulsif", "classifier"
     ] = "auto"

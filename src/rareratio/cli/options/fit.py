@@ -29,7 +29,15 @@ class EventModel:
     prevalence
         The event rate in the population, if events or other rows were over-sampled.
     weights
-        A column of sampling weights.
+        A column of sampling weights. A frequency table's are recognised as counts.
+    counts
+        A column that says how many identical rows each row stands for.
+    trials
+        A column of numbers of trials. The event column then counts the events among them.
+    exposure
+        A column of times at risk, whose log joins every score. It suits --link cloglog.
+    time
+        A column of dates or numbers. Later rows are held out, for the tuning and the report.
     cluster
         A column that marks related rows, such as a patient's visits. They are held out together.
     folds
@@ -43,6 +51,10 @@ class EventModel:
     link: Literal["logit", "cloglog", "probit", "loglog", "cauchit"] = "logit"
     prevalence: float | None = None
     weights: str | None = None
+    counts: str | None = None
+    trials: str | None = None
+    exposure: str | None = None
+    time: str | None = None
     cluster: str | None = None
     folds: FoldCount = 5
     seed: Seed = 0

@@ -28,6 +28,8 @@ class PresenceModel:
         The point process's components: a number, or lists like soil=ph,clay climate=rain,frost.
     weights
         A column of the background that gives the area or effort that each row stands for.
+    cluster
+        A column of the presences that marks related records, such as those of one site.
     folds
         The folds for the held-out figures; 0 skips them.
     seed
@@ -38,6 +40,7 @@ class PresenceModel:
     method: Literal["point-process", "maxent"] = "point-process"
     groups: Names = ()
     weights: str | None = None
+    cluster: str | None = None
     folds: FoldCount = 5
     seed: Seed = 0
 

@@ -63,7 +63,7 @@ def fit_densities(
         x, weights = np.ascontiguousarray(z[:, side]), sample.weights[side]
         mixtures.append(_best_mixture(x, weights))
         held_out += sign * mixtures[-1](z.T)
-        held_out[side] -= sign * _optimism(mixtures[-1], x, weights)
+        held_out[side] -= sign * _optimism(mixtures[-1], x, sample.take(side))
     return chain(standard, Sum(tuple(mixtures), (1.0, -1.0))), held_out
 
 
@@ -146,12 +146,12 @@ def _climb(
     return mixture, float(weights @ density)
 
 
-def _optimism(mixture: Mixture, x: Array, weights: Array) -> Array:
-    """How much each row raised its own log density, to first order."""
+def _optimism(mixture: Mixture, x: Array, rows: Block) -> Array:
+    """How much each row, with its cluster, raised its own log density, to first order."""
     logs, distances = mixture.components(x)
     membership = np.exp(logs - _log_sum(logs))
     trust = (mixture.df + len(x)) / (mixture.df + distances)
     felt = trust * distances
     influence = trust * felt + (felt**2 - 2 * felt + len(x)) / 2 + 1
-    counts = membership @ weights + 2
+    counts, weights = membership @ rows.weights + 2, rows.by_cluster(rows.weights)
     return np.minimum(weights * (membership**2 * influence / counts[:, None]).sum(axis=0), 3.0)

@@ -61,7 +61,7 @@ def _add_trees(ensemble: Ensemble, standard: StandardColumns, seed: int) -> None
     if np.bincount(sample.event).min() < _FEWEST_FOR_TREES:
         return
     z, long = standard(sample.x), 2 * sample.totals.count.min() >= _LONG_TABLE
-    folds = draw_folds(sample.event, 5 if len(sample) < _LONG_TABLE else 3, seed)
+    folds = draw_folds(sample.event, 5 if len(sample) < _LONG_TABLE else 3, seed, sample.cluster)
     for random in (False, True) if len(sample) <= _MOST_FOR_RANDOM_TREES else (False,):
         found = boost(
             z,
@@ -108,6 +108,5 @@ def _on_more_rows(
     slopes = loss.log_likelihood(scores[:, None], sample, 2)
     # With this many rows to a coefficient, the average leverage will do for every row.
     information = -(sample.weights @ slopes.hessian[:, 0, 0]) * len(rows) / len(sample)
-    return fit.score, scores - sample.weights * slopes.gradient[
-        :, 0
-    ] * evidence.effective_df / information
+    gradient = sample.by_cluster(sample.weights * slopes.gradient[:, 0])
+    return fit.score, scores - gradient * evidence.effective_df / information

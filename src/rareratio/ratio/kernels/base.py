@@ -40,7 +40,7 @@ class BaseKernelRatio(BaseRatio):
         raise NotImplementedError
 
     def _fit(self, data: Data) -> Summary:
-        fit = self._fit_draws(Draws.of(data.rows), data) if data.terms else None
+        fit = self._fit_draws(Draws.of(data), data) if data.terms else None
         self._keep(Sum() if fit is None else fit.function, data)
         return self._details(fit)
 

@@ -1,9 +1,8 @@
 """Two weighted samples as independent draws, so that leaving one out is an honest test.
 
 A copy of a row would vouch for the row that is left out, and drive every bandwidth to zero. So
-equal rows are merged. One that occurs in a single sample is taken for one draw, however often it
-was repeated. One that occurs in both is a value that the laws really favour, and holds as many
-draws as its weight allows. Weights and repeats therefore give the same draws, in the same order.
+copies are one heavy draw, and a cluster gives only as many rows as it is worth. Rows that are
+equal by chance are merged to save work, but are still left out one at a time.
 """
 
 from dataclasses import dataclass, replace
@@ -13,19 +12,18 @@ import numpy as np
 
 from rareratio.base.threads import thread_map
 from rareratio.base.types import Array, Indices, Mask
-from rareratio.fitting.thinning import RowKeys, tally
+from rareratio.fitting.observations import observations
+from rareratio.fitting.thinning import independent_draws, tally
+from rareratio.numerics.hashing import RowKeys
 from rareratio.numerics.kernel_grid import Grid
 from rareratio.numerics.kernel_sums import map_blocks
-from rareratio.numerics.rows import Block, Rows, thin
+from rareratio.numerics.rows import Block, MemoryRows, thin
+from rareratio.tables.intake import Data
 
 #: With fewer draws in a sample nothing can be checked, and a self-tuned ratio stays 1.
 FEWEST_DRAWS = 2.5
 #: Longer tables stay in the caller's order, unless they have weights or equal rows.
 _ALWAYS_SORTED = 200_000
-#: With fewer rows of its own than this, a sample is a table of counts.
-_FEWEST_ALONE = 10
-#: A row that is so many times heavier than a typical one is a common value, not a single draw.
-_HEAVIEST_DRAW = 30.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,8 +40,11 @@ class Draws:
     n_target: int
 
     @classmethod
-    def of(cls, rows: Rows) -> "Draws":
+    def of(cls, data: Data) -> "Draws":
         """From rows in memory, whose events are the target."""
+        rows = observations(data, by_side=True)
+        if rows.preview(1).cluster is not None:
+            rows = MemoryRows(independent_draws(rows.collect()))
         target, source = zip(
             *rows.sum(lambda b: [(b.take(b.event), b.take(~b.event))]), strict=True
         )
@@ -133,11 +134,14 @@ class Draws:
 
     def _merged(self) -> "Draws":
         distinct, totals = tally(self.block)
-        shared, rows = totals.min(axis=0) > 0, [self.weight[side].mean() for side in self.sides]
-        own = np.array([_own_weights(t, shared, row) for t, row in zip(totals, rows, strict=True)])
+        squares = (
+            totals
+            if np.all(self.weight == 1)
+            else tally(replace(self.block, weight=self.weight**2))[1]
+        )
         side, kept = np.nonzero(totals)
-        x = distinct.T.take(kept, axis=1).T
-        return Draws(x, totals[side, kept], own[side, kept], int((side == 0).sum()))
+        weight, x = totals[side, kept], distinct.T.take(kept, axis=1).T
+        return Draws(x, weight, squares[side, kept] / weight, int((side == 0).sum()))
 
     def _rescaled(self) -> "Draws":
         weight, own = np.empty(len(self.x)), np.empty(len(self.x))
@@ -147,15 +151,6 @@ class Draws:
             np.multiply(self.weight[side], scale, out=weight[side])
             np.multiply(self.own[side], scale, out=own[side])
         return replace(self, weight=weight, own=own)
-
-
-def _own_weights(totals: Array, shared: Mask, mean_row: float) -> Array:
-    """The weight of one draw at each distinct row, given its total weight in one sample."""
-    alone = totals[~shared & (totals > 0)]
-    if shared.any() and len(alone) < _FEWEST_ALONE:
-        return np.minimum(totals, min(1.0, mean_row))
-    light, typical = np.quantile(alone, [0.25, 0.5])
-    return np.minimum(totals, np.where(shared, light, _HEAVIEST_DRAW * typical))
 
 
 def _all_differ(values: Array) -> bool:

@@ -170,6 +170,7 @@ def risk_profile(
     column: str,
     *,
     sample_weight: Any = None,
+    offset: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
     """The rate of events along one column: observed as dots, and predicted as bars.
@@ -184,8 +185,8 @@ def risk_profile(
         Rows, and their labels.
     column
         The column's name.
-    sample_weight
-        Sampling weights.
+    sample_weight, offset
+        As in the fit.
     ax
         The axes to draw on; by default those of a new figure.
 
@@ -199,11 +200,12 @@ def risk_profile(
     weight = check_weights("sample_weight", 1 if sample_weight is None else sample_weight, len(y))
     groups = group_rows([X], column, 14, model.encoder_.types.get(column) == "category")
     total = groups.sums(0, weight)
-    total[(groups.sums(0, None) < min(_FEWEST_ROWS, len(y) / 20)) | (total == 0)] = np.nan
+    sizes = groups.sums(0, weight if model.record_.weights_are_counts else None)
+    total[(sizes < min(_FEWEST_ROWS, len(y) / 20)) | (total == 0)] = np.nan
     observed = groups.sums(0, weight * (np.asarray(y) == model.event_)) / total
     parts = [
         groups.sums(0, share) / total
-        for share in model.attribution(X).T * (weight * model.predict_risk(X))
+        for share in model.attribution(X, offset).T * (weight * model.predict_risk(X, offset))
     ]
     starts, drawn = np.cumsum([0 * total, *parts], axis=0), dict[str, Any]()
     if groups.names:

@@ -75,6 +75,8 @@ def distributions(
     source: TableLike,
     target: TableLike,
     weights: Any = None,
+    source_weight: Any = None,
+    target_weight: Any = None,
     categorical: bool = False,
     ax: Axes | None = None,
 ) -> Axes:
@@ -88,6 +90,8 @@ def distributions(
         The two tables.
     weights
         A weight for each row of the source.
+    source_weight, target_weight
+        The samples' own design weights or counts.
     categorical
         Whether the column's numbers are codes.
     ax
@@ -103,11 +107,16 @@ def distributions(
     groups = group_rows(
         [source, target], column, int(np.clip(min(sizes) ** 0.45, 8, 30)), categorical
     )
-    shares = {"source": groups.sums(0, None) / sizes[0]}
-    if weights is not None:
-        weights = check_weights("weights", weights, sizes[0])
-        shares["weighted source"] = groups.sums(0, weights) / weights.sum()
-    shares["target"] = groups.sums(1, None) / sizes[1]
+    shares = {}
+    series = {
+        "source": (0, source_weight),
+        "weighted source": (0, weights),
+        "target": (1, target_weight),
+    }
+    for name, (side, given) in series.items():
+        if given is not None or name != "weighted source":
+            own = check_weights("weights", 1 if given is None else given, sizes[side])
+            shares[name] = groups.sums(side, own) / own.sum()
     drawn: dict[str, Any] = {}
     if groups.names:
         ax, height = axes(ax, "Share of rows", column), 0.75 / len(shares)
