@@ -245,6 +245,31 @@ def test_zero_weights_remove_rows_and_negative_ones_are_an_error(kind):
 
 
 @every
+def test_the_unit_of_sampling_weights_changes_nothing(kind):
+    table, y, rng = drawn()
+    weight = rng.integers(1, 6, N_ROWS)
+    whole, *others = (odds(make(kind).fit(table, y, weight * c), table) for c in (1, 1e-4, 5000.1))
+    for other in others:
+        assert_same(other, whole)
+
+
+@every
+@pytest.mark.parametrize("decimals", [0, 3])
+def test_counts_equal_repeated_rows(kind, decimals):
+    table, y, rng = drawn()
+    table, counts = table.round(decimals), rng.integers(0, 5, N_ROWS)
+    counted = make(kind).set_params(weight_type="counts").fit(table, y, counts)
+    repeated = make(kind).fit(table.loc[table.index.repeat(counts)], y.repeat(counts))
+    assert_same(odds(counted, table), odds(repeated, table))
+
+
+@every
+def test_copying_every_row_changes_nothing(kind):
+    table, y, _ = drawn()
+    assert_same(odds(make(kind).fit(pd.concat([table] * 3), np.tile(y, 3)), table), plain(kind)[1])
+
+
+@every
 def test_a_fit_leaves_its_inputs_alone_and_repeats_exactly(kind):
     table, y, rng = drawn()
     X, weight = table.to_numpy().copy(), rng.uniform(0.5, 2, N_ROWS)

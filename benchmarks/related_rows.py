@@ -1,0 +1,119 @@
+"""The test of shift and the intervals of `mean`, when rows are not one observation each.
+
+Run ``python -m benchmarks.related_rows [level] [coverage] [cost]``.
+"""
+
+import sys
+import warnings
+from unittest import mock
+
+import numpy as np
+
+import rareratio as rr
+from benchmarks.harness import race, show
+
+TRIALS, SHIFT = 1000, 0.4
+#: The mean of the outcome, x0 + x1^2 / 2 + x0 x2 / 2 plus noise, once x0 has moved by SHIFT.
+TRUTH = SHIFT + 0.5
+
+
+def people(rng, count):
+    """Four standard normal columns, and the outcome's noise."""
+    return rng.normal(size=(count, 5))
+
+
+def copies(rng):
+    """300 people, who all appear two to five times, or as often as a geometric law says."""
+    times = rng.integers(2, 6) if rng.random() < 0.5 else rng.geometric(0.4, 300)
+    return people(rng, 300).repeat(times, axis=0), {}
+
+
+def clusters(rng):
+    """100 people with 1 to 11 visits. Two columns are traits, and half of the rest is a trait."""
+    person = np.arange(100).repeat(rng.integers(1, 12, 100))
+    own = np.array([1, 0.5, 1, 0, 0.5])
+    rows = people(rng, 100)[person] * own**0.5 + people(rng, len(person)) * (1 - own) ** 0.5
+    return rows, {"cluster": person}
+
+
+def design_weights(rng):
+    """About 600 people. Those high in a column, or in the noise, are sampled up to tenfold."""
+    rows = people(rng, 6000)
+    chance = np.where(rows[:, rng.integers(5)] > 1, rng.uniform(2, 10), 1) * rng.lognormal(
+        0, 0.3, 6000
+    )
+    kept = rng.random(6000) < (chance := np.minimum(0.1 * chance / chance.mean(), 1))
+    return rows[kept], {"weight": 1 / chance[kept]}
+
+
+def draw(design, seed, shift):
+    """The arguments of `compare`, and the source's outcome."""
+    rng, given = np.random.default_rng(seed), {}
+    for side, move in (("target", shift), ("source", 0)):
+        rows, extras = design(rng)
+        given[side] = rows[:, :4] + np.array([move, 0, 0, 0])
+        given |= {f"{side}_{name}": values for name, values in extras.items()}
+    return given, rows[:, 0] + rows[:, 1] ** 2 / 2 + rows[:, 0] * rows[:, 2] / 2 + rows[:, 4]
+
+
+DESIGNS = (copies, clusters, design_weights)
+
+
+def level() -> None:
+    records = []
+    for design in DESIGNS:
+        p_values = np.array(
+            [
+                [
+                    rr.two_sample_test(**draw(design, k, move)[0], random_state=k)
+                    for move in (0, SHIFT)
+                ]
+                for k in range(TRIALS)
+            ]
+        )
+        level, power = (p_values <= 0.05).mean(axis=0)
+        records.append({"rows": design.__name__, "without a shift": level, "with one": power})
+    show(f"Share of {TRIALS:,} trials rejected at the 5% level", records)
+
+
+def coverage() -> None:
+    records = []
+    for design in DESIGNS:
+        means = []
+        for seed in range(TRIALS):
+            given, outcome = draw(design, seed, SHIFT)
+            mean = rr.compare(**given).mean(outcome)
+            means.append([mean.low, mean.estimate, mean.high])
+        low, error, high = np.transpose(means) - TRUTH
+        found = {"covered": np.mean((low <= 0) & (high >= 0)), "bias": error.mean()}
+        records.append({"rows": design.__name__, **found, "error": np.sqrt(np.mean(error**2))})
+    show(f"95% intervals of the target's mean in {TRIALS:,} trials", records)
+
+
+def cost() -> None:
+    """Million-row fits, with the search for copies and with that switched off."""
+
+    def unsearched(fit):
+        with mock.patch("rareratio.tables.design.find_copies", return_value=None):
+            return fit()
+
+    rng, records = np.random.default_rng(0), []
+    numbers = rng.normal(size=(1_000_000, 10))
+    y = rng.logistic(size=len(numbers)) < numbers[:, 0] - 4
+    for name, X in (("continuous", numbers), ("whole numbers", numbers.round())):
+        for kind in (rr.DetectableClassifier, rr.DetectableClassifierCV, rr.DensityRatio):
+
+            def fit(kind=kind, X=X):
+                return kind().fit(X, y)
+
+            seconds, _ = race({"with": fit, "without": lambda fit=fit: unsearched(fit)})
+            added = seconds["with"] / seconds["without"] - 1
+            records.append({"columns": name, "fit": kind.__name__, **seconds, "added": added})
+    show("Seconds for 1e6 x 10", records)
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", rr.RareRatioWarning)
+    parts = {part.__name__: part for part in (level, coverage, cost)}
+    for chosen in sys.argv[1:] or parts:
+        parts[chosen]()
