@@ -221,7 +221,7 @@ class TestOnDask:
         ):
             assert_allclose(model.coef_se_, plain.coef_se_, rtol=1e-4)
 
-    @pytest.mark.parametrize("design", [related_rows.copies, related_rows.design_weights])
+    @pytest.mark.parametrize("design", related_rows.DESIGNS)
     def test_a_comparison_is_as_in_memory(self, design):
         given, outcome = related_rows.draw(design, 0, 0.4)
         order = np.random.default_rng(0).permutation(len(outcome))

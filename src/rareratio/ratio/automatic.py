@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.special import logsumexp
 
 from rareratio.base.checks import check_seed
 from rareratio.base.display import Summary, Table
-from rareratio.base.types import Array, Indices, TableLike
-from rareratio.fitting.observations import observations, related
+from rareratio.base.errors import held_back
+from rareratio.base.types import Array, TableLike
+from rareratio.numerics.partitions import is_dask, rows_of
+from rareratio.ratio.ensemble.held_out import HeldOut, positions
+from rareratio.fitting.observations import observations
 from rareratio.fitting.thinning import bounded_sample
 from rareratio.numerics.functions import Function, LinearScore, chain
 from rareratio.numerics.rows import Block
@@ -80,8 +82,8 @@ class DensityRatio(BaseRatio):
         self.weight_type = weight_type
         self.random_state = random_state
 
-    def _fit(self, data: Data, held_out: Array | None = None) -> Summary:
-        """`held_out` gets the held-out log ratios of the sampled rows, at their positions."""
+    def _fit(self, data: Data, held_out: list[HeldOut] | None = None) -> Summary:
+        """`held_out` gets the held-out log ratios of the sampled rows."""
         seed, (references, terms) = check_seed(self.random_state), _references(data.terms)
         rows = observations(data, by_side=True).map(partial(_applied, references), same_totals=True)
         sample = bounded_sample(rows, int(np.clip(_CELLS // max(len(terms), 1), *_ROWS)), seed)
@@ -89,7 +91,7 @@ class DensityRatio(BaseRatio):
         weights, function, scores = ensemble.combine()
         self._keep(chain(references, function), data)
         if held_out is not None:
-            _spread(held_out, sample["position"].astype(int), scores, data)
+            held_out.append(HeldOut.of(sample, scores, data))
         members = [(m.name, w, m.gain) for m, w in zip(ensemble.members, weights, strict=True) if w]
         return self._details(members, np.array([scores.min(), scores.max()]))
 
@@ -107,27 +109,27 @@ class DensityRatio(BaseRatio):
 
         Each row's value comes from trees that did not see it, and from smooth members with its
         influence taken out. So these are cross-fitted weights for the cost of one fit.
+        A Dask table gives a lazy array.
         """
         both = Stacked.of(target=target, source=source)
-        sizes = [head.shape[0] for head in both.heads]
         per_row = two_samples(
             both, (target_weight, source_weight), (target_cluster, source_cluster)
         )
-        data = self._load(both, target_label=1, position=np.arange(sum(sizes)), **per_row)
-        weight = (
-            np.ones(sum(sizes)) if per_row["sample_weight"] is None else per_row["sample_weight"]
-        )
-        log_ratio = np.full(len(weight), np.nan)
-
-        self._fit_data(data, partial(self._fit, held_out=log_ratio))
-        parts = np.split(log_ratio, sizes[:1])
-        for part, table in zip(parts, (target, source), strict=True):
-            if (unsampled := np.isnan(part)).any():
-                part[unsampled] = self.predict_log_ratio(table)[unsampled] - self.log_scale_
-        if self.normalize:
-            shares = weight[sizes[0] :] / weight[sizes[0] :].sum()
-            log_ratio -= logsumexp(parts[1], b=shares)
-        return parts[0], parts[1]
+        data = self._load(both, target_label=1, position=positions(both), **per_row)
+        found: list[HeldOut] = []
+        self._fit_data(data, partial(self._fit, held_out=found))
+        held_out = replace(found[0], scores=found[0].scores + self.log_scale_)
+        firsts = 0, len(both.sides[0].parts) if both.is_lazy else 1
+        with held_back():  # the rare levels of one sample are no news
+            at_target, at_source = (
+                held_out.among(self.predict_log_ratio(table), first)
+                for table, first in zip(both.tables, firsts, strict=True)
+            )
+        if not self.normalize:
+            return at_target, at_source
+        at_source = at_source.persist() if is_dask(at_source) else at_source
+        ratios = rows_of(at_source[:, None], False, weight=source_weight).sum(_ratio_totals)
+        return at_target - np.log(ratios[0] / ratios[1]), at_source - np.log(ratios[0] / ratios[1])
 
     @property
     def members_(self) -> dict[str, float]:
@@ -150,18 +152,9 @@ class DensityRatio(BaseRatio):
         )
 
 
-def _spread(held_out: Array, positions: Indices, scores: Array, data: Data) -> None:
-    """A count gets the mean score of its repeats, and a copy that of its original."""
-    times = np.bincount(positions, minlength=len(held_out))
-    np.divide(np.bincount(positions, scores, len(held_out)), times, out=held_out, where=times > 0)
-    if data.design.copies is not None:
-        rows = related(data.rows, data.design)
-        parts = zip(*rows.sum(lambda block: [(block["position"], block.cluster)]), strict=True)
-        places, cluster = (np.concatenate(part).astype(int) for part in parts)
-        original = np.unique(cluster, return_inverse=True)[1]
-        known = np.full(original.max() + 1, np.nan)
-        np.fmax.at(known, original, held_out[places])
-        held_out[places] = known[original]
+def _ratio_totals(block: Block) -> Array:
+    """The weighted sum of the ratios, from a column of their logs, and the sum of the weights."""
+    return np.array([block.weights @ np.exp(block.x[:, 0]), block.weights.sum()])
 
 
 def _references(terms: Sequence[Term]) -> tuple[Function, list[Term]]:

@@ -1,6 +1,5 @@
 """Log ratios for the training rows that do not come from a fit to those same rows."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -30,21 +29,25 @@ def ratio_estimator(given: Any, argument: str, categorical: Any, seed: int) -> B
 def fit_held_out(estimator: BaseRatio, samples: Samples, pair: Pair) -> tuple[PerRow, PerRow]:
     """Fit `estimator`, and return held-out log ratios for the target and the source.
 
-    Dask tables and counts are not cross-fitted: one row's own influence does not count there.
+    `DensityRatio` holds rows out within one fit. Other estimators are refitted on folds, except on
+    Dask tables and counts, where one row's own influence is small.
     """
     both = samples.both
     if pair.design.weights:
         estimator.set_params(weight_type=pair.design.weights)
-    if isinstance(estimator, DensityRatio) and not both.is_lazy:
-        return estimator.fit_held_out(**samples.arguments())
+    if isinstance(estimator, DensityRatio):
+        return _kept(*estimator.fit_held_out(**samples.arguments()))
     estimator.fit_samples(**samples.arguments())
     if both.is_lazy or pair.design.counts or min(pair.source.size, pair.target.size) < _FOLDS:
-        logs: Iterable[PerRow] = map(estimator.predict_log_ratio, both.tables)
-        # Every later pass needs them, so the workers keep this one number for each row.
-        at_target, at_source = (part.persist() if is_dask(part) else part for part in logs)
-        return at_target, at_source
+        return _kept(*map(estimator.predict_log_ratio, both.tables))
     with held_back():  # the fit to all rows has given every warning that applies to the whole
         return _cross_fitted(estimator, samples, pair)
+
+
+def _kept(*logs: PerRow) -> tuple[PerRow, PerRow]:
+    """Every later pass needs the log ratios, so Dask's workers keep this one number a row."""
+    at_target, at_source = (part.persist() if is_dask(part) else part for part in logs)
+    return at_target, at_source
 
 
 def _cross_fitted(estimator: BaseRatio, samples: Samples, pair: Pair) -> tuple[Array, Array]:
