@@ -21,8 +21,10 @@ from benchmarks import ratio_peers
 from benchmarks.harness import show
 from benchmarks.real_scenarios import REAL_SCENARIOS
 from benchmarks.scenarios import L1_FLOOR, SCENARIOS, Array, Problem
+from benchmarks.wide_scenarios import WIDE_SCENARIOS
 from rareratio.ratio.ensemble.combination import MEMBERS, Ensemble
 
+TABLES = {"simulated": SCENARIOS, "real": REAL_SCENARIOS, "wide": WIDE_SCENARIOS}
 Method = Callable[[Problem], Array]
 
 
@@ -46,6 +48,8 @@ METHODS: dict[str, Method] = {
     "DensityRatio": partial(ours, rr.DensityRatio),
     "LightGBM": ratio_peers.lightgbm_recipe,
     "none": ratio_peers.no_weights,
+    "ridge": partial(ratio_peers.tuned_ridge, standardised=False),
+    "standardised-ridge": partial(ratio_peers.tuned_ridge, standardised=True),
     "hep_ml": ratio_peers.hep_ml_reweighter,
     "densratio": ratio_peers.densratio_ulsif,
     **{
@@ -88,6 +92,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--methods", nargs="+", choices=["all", *METHODS], default=[*METHODS][:2])
     parser.add_argument("--sizes", nargs="+", type=int, default=[500, 5_000])
+    parser.add_argument("--tables", nargs="+", choices=TABLES, default=["simulated", "real"])
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--ablate", action="store_true", help="leave out one member at a time")
     options = parser.parse_args()
@@ -97,8 +102,8 @@ def main() -> None:
         methods |= {f"no {member}": partial(without, member) for member in optional}
     warnings.simplefilter("ignore", rr.RareRatioWarning)
     for size in options.sizes:
-        for scenarios in (SCENARIOS, REAL_SCENARIOS):
-            measure(scenarios, methods, size, options.seeds)
+        for name in options.tables:
+            measure(TABLES[name], methods, size, options.seeds)
 
 
 if __name__ == "__main__":

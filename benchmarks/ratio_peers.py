@@ -1,7 +1,8 @@
 """Other ways to estimate a density ratio. Each maps a `Problem` to ratios at its fresh points."""
 
 import numpy as np
-from sklearn.model_selection import StratifiedKFold
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV, StratifiedKFold
 
 from benchmarks.scenarios import Array, Problem
 
@@ -32,6 +33,19 @@ def lightgbm_recipe(problem: Problem) -> Array:
         )
         logits.append(booster.predict(problem.fresh, raw_score=True))
     return np.exp(np.mean(logits, axis=0))
+
+
+def tuned_ridge(problem: Problem, *, standardised: bool) -> Array:
+    """Ridge logistic regression, tuned by the log loss of five folds."""
+    x = np.vstack([problem.target, problem.source])
+    y = np.arange(len(x)) < len(problem.target)
+    centre, spread = x.mean(axis=0), x.std(axis=0) + 1e-12
+    scale = spread if standardised else np.sqrt(np.mean(spread**2))
+    search = GridSearchCV(
+        LogisticRegression(max_iter=500), {"C": np.geomspace(1e-4, 1, 13)}, scoring="neg_log_loss"
+    )
+    search.fit((x - centre) / scale, y)
+    return np.exp(search.decision_function((problem.fresh - centre) / scale))
 
 
 def densratio_ulsif(problem: Problem) -> Array:

@@ -30,8 +30,37 @@ def outcome_model(kind: str) -> Any:
     return make_pipeline(QuantileTransformer(n_quantiles=100, random_state=0), network)
 
 
+class Selected:
+    """Draws from a `population`: its rows, their categorical columns, and the selecting model."""
+
+    population: tuple[Array, tuple[int, ...], Any]
+
+    def selection(self, rows: Array) -> Array:
+        return 0.1 + 0.8 * self.population[2].predict_proba(rows)[:, 1]
+
+    @cached_property
+    def chances(self) -> Array:
+        return self.selection(self.population[0])
+
+    def __call__(self, seed: int, n: int, m: int, fresh: int = 5000) -> Problem:
+        rows, text, _ = self.population
+        p = self.chances
+        rng = np.random.default_rng(seed)
+
+        def draw(weight: Array, size: int) -> Array:
+            return rows[rng.choice(len(rows), size, p=weight / weight.sum())]
+
+        return Problem(
+            draw(p, n),
+            draw(1 - p, m),
+            np.vstack([draw(p, fresh), draw(1 - p, fresh)]),
+            lambda z: logit(self.selection(z)) - logit(p.mean()),
+            text,
+        )
+
+
 @dataclass(frozen=True)
-class RealScenario:
+class RealScenario(Selected):
     """A table, its outcome, and the model of it. A numeric outcome is split at its median."""
 
     name: str
@@ -52,25 +81,6 @@ class RealScenario:
         rows = frame.with_columns(pl.col(pl.String).rank("dense") - 1).to_numpy().astype(float)
         event = outcome if len(np.unique(outcome)) == 2 else outcome > np.median(outcome)
         return rows, text, outcome_model(self.model).fit(rows, event)
-
-    def selection(self, rows: Array) -> Array:
-        return 0.1 + 0.8 * self.population[2].predict_proba(rows)[:, 1]
-
-    def __call__(self, seed: int, n: int, m: int, fresh: int = 5000) -> Problem:
-        rows, text, _ = self.population
-        p = self.selection(rows)
-        rng = np.random.default_rng(seed)
-
-        def draw(weight: Array, size: int) -> Array:
-            return rows[rng.choice(len(rows), size, p=weight / weight.sum())]
-
-        return Problem(
-            draw(p, n),
-            draw(1 - p, m),
-            np.vstack([draw(p, fresh), draw(1 - p, fresh)]),
-            lambda z: logit(self.selection(z)) - logit(p.mean()),
-            text,
-        )
 
 
 REAL_SCENARIOS = {

@@ -12,13 +12,13 @@ from rareratio.base.checks import check_seed
 from rareratio.base.display import Summary, Table
 from rareratio.base.errors import held_back
 from rareratio.base.types import Array, TableLike
-from rareratio.numerics.partitions import is_dask, rows_of
-from rareratio.ratio.ensemble.held_out import HeldOut, positions
 from rareratio.fitting.observations import observations
 from rareratio.fitting.thinning import bounded_sample
 from rareratio.numerics.functions import Function, LinearScore, chain
+from rareratio.numerics.partitions import is_dask, rows_of
 from rareratio.numerics.rows import Block
 from rareratio.ratio.base import TITLE, BaseRatio
+from rareratio.ratio.ensemble.held_out import HeldOut, positions
 from rareratio.ratio.ensemble.members import fit_ensemble
 from rareratio.tables.intake import Data
 from rareratio.tables.per_row import two_samples

@@ -13,7 +13,14 @@ from rareratio.numerics.rows import Block
 from rareratio.ratio.ensemble.stacking import stack_members
 
 #: Each member's Dirichlet parameter. Those that vary more need more evidence for the same weight.
-MEMBERS = {"splines": 0.3, "kernel": 0.2, "densities": 0.3, "trees": 0.15, "random trees": 0.15}
+MEMBERS = {
+    "splines": 0.3,
+    "ridge": 0.3,
+    "kernel": 0.2,
+    "densities": 0.3,
+    "trees": 0.15,
+    "random trees": 0.15,
+}
 #: The same for a ratio of 1, which competes with them.
 _NO_SHIFT = 0.25
 #: A member with a smaller share of the weight is not worth its time at prediction.
@@ -56,9 +63,13 @@ class Ensemble:
     def sees_a_shift(self) -> bool:
         return self._null_loss - self.least_loss > _CLEAR_GAIN
 
+    def lead_of(self, held_out: Array) -> float:
+        """The log-likelihood that these log ratios gain over the best member so far."""
+        return self.least_loss - self._total_loss(held_out)
+
     def falls_behind(self, held_out: Array) -> bool:
         """Whether these log ratios are clearly worse than those of the best member so far."""
-        return self._total_loss(held_out) - self.least_loss > _CLEAR_GAIN
+        return self.lead_of(held_out) < -_CLEAR_GAIN
 
     @property
     def bounds(self) -> tuple[float, float]:

@@ -18,10 +18,16 @@ from rareratio.numerics.losses import TwoSampleLogistic
 from rareratio.numerics.rows import Block, MemoryRows, Rows, map_rows
 from rareratio.ratio.ensemble.combination import Ensemble
 from rareratio.ratio.ensemble.densities import fit_densities
+from rareratio.ratio.ensemble.ridge import fit_ridge
 from rareratio.tables.schema import Term
 from rareratio.terms.basis import Basis
 from rareratio.terms.standard import StandardColumns
 
+#: Among fewer terms the splines find a thin signal too, and more would take the ridge too long.
+_RIDGE_TERMS = (100, 3_200)
+#: The splines pick their columns on all rows, which flatters their held-out log-likelihood by up
+#: to this much for each column that they could have picked.
+_LUCK_PER_TERM = 0.1
 _FEWEST_FOR_TREES = 10
 #: Random splits help where rows are too few to place the best ones.
 _MOST_FOR_RANDOM_TREES = 4_000
@@ -37,10 +43,17 @@ def fit_ensemble(rows: Rows, sample: Block, terms: Sequence[Term], seed: int) ->
     tuning = tuning_sample(MemoryRows(sample), len(terms), seed + 1)
     loss, basis = TwoSampleLogistic(tuning.totals.log_odds), Basis.fit("spline", tuning, terms)
     splines = fit_evidence(basis, tuning, loss)
+    smooth = _on_more_rows(splines, loss, rows, sample)
+    if _RIDGE_TERMS[0] <= len(terms) <= _RIDGE_TERMS[1]:
+        ensemble.add("ridge", *fit_ridge(sample, TwoSampleLogistic(sample.totals.log_odds)))
+        if ensemble.lead_of(smooth[1]) < _LUCK_PER_TERM * len(terms):
+            # The shift is spread thin, so members that pick a few columns would pick noise.
+            _add_trees(ensemble, basis.standard, seed, most_for_random=0)
+            return ensemble
     if splines.fit.basis.blocks:
-        ensemble.add("splines", *_on_more_rows(splines, loss, rows, sample))
+        ensemble.add("splines", *smooth)
     _add_densities(ensemble, splines.fit, tuning)
-    _add_trees(ensemble, basis.standard, seed)
+    _add_trees(ensemble, basis.standard, seed, most_for_random=_MOST_FOR_RANDOM_TREES)
     _add_kernel(ensemble, splines.fit, tuning, rows, seed)
     return ensemble
 
@@ -55,14 +68,16 @@ def _add_densities(ensemble: Ensemble, splines: RidgeFit, tuning: Block) -> None
         ensemble.add("densities", *fitted, Calibration.unchanged(fitted[1]))
 
 
-def _add_trees(ensemble: Ensemble, standard: StandardColumns, seed: int) -> None:
+def _add_trees(
+    ensemble: Ensemble, standard: StandardColumns, seed: int, *, most_for_random: int
+) -> None:
     """Trees give up when they cannot come near the best other member."""
     sample, rival = ensemble.sample, ensemble.least_loss
     if np.bincount(sample.event).min() < _FEWEST_FOR_TREES:
         return
     z, long = standard(sample.x), 2 * sample.totals.count.min() >= _LONG_TABLE
     folds = draw_folds(sample.event, 5 if len(sample) < _LONG_TABLE else 3, seed, sample.cluster)
-    for random in (False, True) if len(sample) <= _MOST_FOR_RANDOM_TREES else (False,):
+    for random in (False, True) if len(sample) <= most_for_random else (False,):
         found = boost(
             z,
             sample.event,
