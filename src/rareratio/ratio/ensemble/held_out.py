@@ -43,9 +43,9 @@ class HeldOut:
         if data.design.copies is None:
             return HeldOut(places, means)
         rows = related(data.rows, data.design)
-        found, cluster = map(np.concatenate, rows.sum(partial(_at_positions, places)))
+        found, cluster = _joined(rows.sum(partial(_at_positions, places)))
         originals, means = _means(cluster, means[np.searchsorted(places, found)])
-        found, cluster = map(np.concatenate, rows.sum(partial(_in_clusters, originals)))
+        found, cluster = _joined(rows.sum(partial(_in_clusters, originals)))
         return HeldOut(*_means(found, means[np.searchsorted(originals, cluster)]))
 
     def among(self, predicted: Any, first_partition: int) -> Any:
@@ -53,7 +53,7 @@ class HeldOut:
         if not is_dask(predicted):
             return self._of_partition(first_partition)._replacing(predicted)
         partitions = Partitions.of(predicted)
-        own = Pieces(map(self._of_partition, first_partition + np.arange(len(partitions.parts))))
+        own = Pieces(self._of_partition(first_partition + k) for k in range(len(partitions.parts)))
         return partitions.array(lambda part, known: known._replacing(part), np.zeros(1), own)
 
     def _of_partition(self, partition: int) -> "HeldOut":
@@ -71,6 +71,10 @@ def _means(keys: Any, values: Array) -> tuple[Any, Array]:
     """The distinct keys in order, and the mean value of each."""
     distinct, place = np.unique(keys, return_inverse=True)
     return distinct, np.bincount(place, values) / np.bincount(place)
+
+
+def _joined(parts: tuple[list[Array], list[Indices]]) -> tuple[Array, Indices]:
+    return np.concatenate(parts[0]), np.concatenate(parts[1])
 
 
 def _at_positions(wanted: Array, block: Block) -> tuple[list[Array], list[Indices]]:
