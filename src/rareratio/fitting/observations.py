@@ -123,7 +123,8 @@ class Influence:
     def of(block: Block, parts: Array) -> "Influence":
         """A row that carries a ``count`` is so many rows, each with an equal share of its part."""
         counts = np.maximum(block.values.get("count", np.ones(len(block))), 1e-100)
-        powers = (parts**2).T @ (1 / counts), (parts**4).T @ (1 / counts**3)
+        squares = parts * parts
+        powers = squares.T @ (1 / counts), (squares * squares).T @ (1 / counts / counts / counts)
         if block.cluster is None:
             return Influence(*powers)
         places = mixed(block.cluster) % _GROUPS, np.arange(len(block))
