@@ -14,6 +14,7 @@ from pathlib import Path
 
 import dask
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
 import polars as pl
 from distributed import Client, LocalCluster, wait
@@ -21,7 +22,6 @@ from scipy import special
 
 import rareratio as rr
 from benchmarks.harness import race, show
-from rareratio.tables.partitions import open_parquet
 
 WIDTH, PART_ROWS = 20, 500_000
 NAMES = [f"x{j}" for j in range(WIDTH)]
@@ -70,7 +70,7 @@ def passes(client, scale):
                 print(len(rows), file=file)
             return rows
 
-        table, workers = open_parquet(folder), set(client.nthreads())
+        table, workers = dd.read_parquet(folder), set(client.nthreads())
         X = table[NAMES].map_partitions(counted, meta=table[NAMES])
         start = time.perf_counter()
         coef, errors = estimates(rr.DetectableClassifier().fit(X, table["event"]))

@@ -3,7 +3,6 @@
 import itertools
 import os
 import pickle
-import sys
 
 import dask
 import dask.array as da
@@ -17,7 +16,6 @@ from scipy import sparse, special
 
 import rareratio as rr
 from rareratio.numerics import partitions
-from rareratio.tables.partitions import open_parquet
 
 pytestmark = pytest.mark.usefixtures("client")
 
@@ -122,10 +120,12 @@ def test_rows_that_are_read_anew_in_each_pass_give_the_same_fit(table, tmp_path,
         table.iloc[low:high].to_parquet(tmp_path / f"part-{5 + number}.parquet", index=False)
     found, expected = (
         rr.DetectableClassifier().fit(t[COLUMNS], t["event"])
-        for t in (open_parquet(tmp_path), table)
+        for t in (dd.read_parquet(tmp_path), table)
     )
     assert_same_fit(found, expected)
-    assert_allclose(found.predict_risk(open_parquet(tmp_path)).compute(), found.predict_risk(table))
+    assert_allclose(
+        found.predict_risk(dd.read_parquet(tmp_path)).compute(), found.predict_risk(table)
+    )
 
 
 @pytest.mark.parametrize(
@@ -319,11 +319,3 @@ def test_errors_name_the_partition_or_the_cause(table, lazy, arrays):
         fit(lazy.partitions[0][COLUMNS], lazy.partitions[0]["event"])
     with pytest.raises(rr.InputError, match="no column 'b' in the target"):
         rr.LogisticRatio().fit_samples(target=lazy[["a"]], source=lazy[["a", "b"]])
-
-
-def test_without_dask_the_error_says_what_to_install(monkeypatch, tmp_path):
-    with pytest.raises(rr.InputError, match="Parquet"):
-        open_parquet(tmp_path)
-    monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(rr.InputError, match=r"rareratio\[dask\]"):
-        open_parquet(tmp_path)

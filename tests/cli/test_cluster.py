@@ -16,7 +16,7 @@ FIT = "fit parts --event failed --ignore serial --folds 2 --json"
 @pytest.fixture
 def parts(pumps, tmp_path, monkeypatch):
     """Twelve files, read in small blocks and sampled."""
-    monkeypatch.setattr(parquet, "_BLOCK_CELLS", 2_000)
+    monkeypatch.setattr(parquet, "_PIECE_CELLS", 500)
     monkeypatch.setattr(tables, "_SAMPLED_CELLS", 4_000)
     table = pumps.with_columns(
         pl.when(pl.int_range(pl.len()) != 700).then("failed"), w=1 + pl.col("wear")

@@ -57,5 +57,5 @@ def test_a_spreadsheet_s_day_numbers_are_not_taken_for_dates(run, pumps):
     days = pumps.select(day=(19_000 + 100 * pl.col("heat")).cast(int).cast(pl.Date))
     rr.save(rr.DetectableClassifier().fit(days, pumps["failed"]), "model.json")
     Path("new.csv").write_text("day\n45306\n")
-    assert "held dates" in run(PREDICT).err
+    assert "should hold dates" in run(PREDICT).err
     assert not Path("out.csv").exists()

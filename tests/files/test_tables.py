@@ -2,9 +2,11 @@
 
 import datetime as dt
 import gzip
+import sys
 import unicodedata
 import warnings
 import zipfile
+from importlib.util import find_spec
 
 import polars as pl
 import pytest
@@ -63,6 +65,11 @@ SILENT_FORMS = {
     "clean": CLEAN,
     "semicolons": SEMICOLONS,
     "tabs": CLEAN.replace(",", "\t"),
+    "spaces": lines(lambda _, row: " ".join(f'"{c}"' if " " in c or not c else c for c in row)),
+    "aligned": lines(
+        lambda _, row: "".join(f"{c or 'NA':>12} ".replace("São Paulo", '"São Paulo"') for c in row)
+    ),
+    "quoted tabs": lines(lambda _, row: "\t".join(f'"{cell}"' for cell in row)),
     "sep line": "sep=;\n" + SEMICOLONS,
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "spaces after separators": CLEAN.replace(",", ", "),
@@ -109,6 +116,16 @@ NOTED_FORMS = {
     "title": ("Pump survey, 2024\n\n" + CLEAN, r"above the header \(row 1\)"),
     "title and decimal commas": ("Pumps, 2024\nBy;Ann\n\n" + EUROPEAN, "rows 1 to 2"),
     "two header rows": (",Where,,What,,\n" + CLEAN, "above the header"),
+    "survey export": (
+        CLEAN.replace(
+            "\n",
+            "\nID,Where?,When,Load,Count,Did it fail?\n"
+            + ",".join(['"{""ImportId"":""Q""}"'] * 6)
+            + "\n",
+            1,
+        ),
+        r"second header \(rows 2 to 3\)",
+    ),
     "totals": (CLEAN + "Total,,,1211.875,12055,\n", r"below the data \(row 6\)"),
     "footnote": (CLEAN + "\nSource: our records\n", "below the data"),
     "pandas index": (
@@ -154,9 +171,6 @@ def test_what_is_left_out_or_assumed_is_said(read, form):
         ("a,b\n", "no rows"),
         ("1,2\n3,4\n", "only numbers"),
         ("a,a\n1,2\n", "More than one column is called 'a'"),
-        (CLEAN.replace("-22.75", "broken"), "'load' holds numbers, but row 3 has 'broken'"),
-        (CLEAN.replace("2024-11-28", "2024-13-45"), "holds dates, but row 4"),
-        (CLEAN.replace("\n007", "\n,,,kg,,\n007"), "row 2 has 'kg'.*units"),
         (CLEAN.replace("Paris", "Paris, Texas"), "Row 4 has 'true' in a column that has no name"),
         (CLEAN.replace("Paris,", ""), "Row 4 has 5 cells"),
         (CLEAN[:-12], "Row 5 has 4 cells"),
@@ -166,8 +180,8 @@ def test_what_is_left_out_or_assumed_is_said(read, form):
         ("a,b\n01/02/2024,x\n03/04/2024,y\n", "could mean 2024-02-01 or 2024-01-02"),
         (gzip.compress(CLEAN.encode())[:-20], "ended before"),
         pytest.param(
-            CLEAN.encode() + b"1,x,,1,1,\n" * 9_000 + b"1,K\xf6ln,,1,1,\n",
-            "not valid utf-8",
+            CLEAN.encode() + b"1,x,,1,1,\n" * 110_000 + b"1,K\xf6ln,,1,1,\n",
+            "not valid utf-8.*encoding=",
             id="mixed",
         ),
         (b"PAR1 and no more", "Cannot read"),
@@ -178,6 +192,29 @@ def test_what_is_left_out_or_assumed_is_said(read, form):
 def test_a_doubtful_file_gets_a_message_that_names_the_cause(read, content, cause):
     with pytest.raises(rr.InputError, match=cause):
         read(content)
+
+
+@pytest.mark.parametrize(
+    ("content", "column", "cause"),
+    [
+        (CLEAN.replace("-22.75", "broken"), "load", r"numbers, but it has 'broken' \(row 3"),
+        (CLEAN.replace("2024-11-28", "2024-13-45"), "day", r"dates, but it has .* \(row 4"),
+        (CLEAN.replace("\n007", "\n,,,kg,,\n007"), "load", r"'kg' \(row 2.*units"),
+    ],
+)
+def test_an_untidy_column_stays_text_and_is_named(read, content, column, cause):
+    with pytest.warns(rr.RareRatioWarning, match=f"'{column}' stays text.*{cause}"):
+        table = read(content)
+    assert table.schema == {**EXPECTED.schema, column: pl.String}
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_an_untidy_column_is_an_error_only_if_it_is_used(read):
+    days = ("spring" if k % 30 == 9 else f"2015-06-{1 + k % 28:02}" for k in range(300))
+    table = read("x,day\n" + "".join(f"{k / 100},{day}\n" for k, day in enumerate(days)))
+    rr.DetectableClassifier().fit(table.drop("day"), [0, 1] * 150)
+    with pytest.raises(rr.InputError, match="'day' should hold dates, but it has 'spring'"):
+        rr.DetectableClassifier().fit(table, [0, 1] * 150)
 
 
 def test_options_settle_what_the_file_leaves_open(read):
@@ -216,6 +253,12 @@ def test_the_first_decimal_and_the_first_accent_may_come_late(read, encoding):
         (["9007199254740993", "1"], [9007199254740993, 1]),
         (["9007199254740993", "NA"], [9007199254740993, None]),
         (["2024-01-02 03:04:05.25"], [dt.datetime(2024, 1, 2, 3, 4, 5, 250_000)]),
+        (["07", *map(str, range(5, 90))], [7, *range(5, 90)]),
+        (["07", *map(str, range(10, 90))], [7, *range(10, 90)]),
+        (["02134", *map(str, range(10_001, 10_090))], None),
+        ([f"{month:02}" for month in range(1, 13)], None),
+        (["NA", "ZA", "", "N/A"], ["NA", "ZA", None, None]),
+        (["NA", "ZA"], [None, "ZA"]),
         (["5%", "12.5%"], [0.05, 0.125]),
         (["$3", "-$4.50"], [3, -4.5]),
         (["2024-01-02T03:04:05+09:00"], [dt.datetime(2024, 1, 1, 18, 4, 5)]),
@@ -225,6 +268,39 @@ def test_the_first_decimal_and_the_first_accent_may_come_late(read, encoding):
 def test_a_column_gets_its_right_values(read, cells, expected):
     table = read("a,b\n" + "".join(f"{cell},1\n" for cell in cells))
     assert table["a"].to_list() == (expected or cells)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("form", ["%d-%b-%y", "%d/%m/%y", "%d.%m.%y"])
+@pytest.mark.parametrize(
+    "ago",
+    [[71, 57, 56, 28], [96, 81, 27, 0], range(-3, 6), range(20, 102)],
+    ids=["births", "births far apart", "appointments", "births up to a century ago"],
+)
+def test_two_digit_years_keep_their_order_and_are_not_put_far_in_the_future(read, form, ago):
+    days = [dt.date(dt.date.today().year - years, 1, 31) for years in ago]
+    assert read("a\n" + "".join(f"{day:{form}}\n" for day in days))["a"].to_list() == days
+
+
+@pytest.mark.parametrize(
+    ("text", "first"),
+    [
+        (f"note\ta\n{'one, two ' * 30}z\t1\n{'three, four ' * 30}\t2\n", "one, two " * 30 + "z"),
+        ('note\ta\n"Big" Joe\t1\nx\t2\n', '"Big" Joe'),
+        ('note\ta\n"open\t1\n5"\t2\n', '"open'),
+        ('note\ta\n"two\nlines\tand a tab"\t1\nx\t2\n', "two\nlines\tand a tab"),
+        ('note,a\n"' + "x" * 140_000 + '",1\ny,2\n', "x" * 140_000),
+        ("note,a\n31 Jan or 1 Feb,1\n2 Feb or 3 Feb,2\n", "31 Jan or 1 Feb"),
+    ],
+    ids=["commas", "inner quotes", "lone quotes", "a quoted tab", "long", "spaces"],
+)
+def test_a_cell_can_hold_any_text(read, text, first):
+    table = read(text)
+    assert (table["note"][0], table["a"].to_list()) == (first, [1, 2])
+
+
+def test_a_table_of_questions_has_only_one_header(read):
+    assert read("question\n" + "Why?\nHow so?\n" * 5).height == 10
 
 
 def test_rows_with_gaps_after_an_empty_row_are_data_not_notes(read):
@@ -270,6 +346,66 @@ def test_a_workbook_keeps_every_digit_and_tells_numbers_from_text(tmp_path):
     assert table.rows() == [(1e-12, 1.234, 12000, 1.5), (0.1234567890123456, 2.345, 3, 2.25)]
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_merged_cells_fill_their_rows_but_a_merged_title_is_no_header(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+        book.add_worksheet("Empty")
+        sheet = book.add_worksheet("Data")
+        sheet.merge_range("B1:C1", "Survey")
+        sheet.write_row("B2", ["site", "depth"])
+        sheet.write_column("C3", [1, 2, 3, 4])
+        sheet.merge_range("B3:B5", "north")
+    table = rr.read_table(tmp_path / "t.xlsx")
+    assert table.rows() == [("north", 1), ("north", 2), ("north", 3), (None, 4)]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("stored", [0, "", 6])
+@pytest.mark.parametrize("label", ["c", "Total"])
+def test_formulas_without_a_stored_value_are_named_unless_they_are_totals(tmp_path, stored, label):
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+        sheet = book.add_worksheet()
+        for at, row in enumerate([["site", "depth"], ["a", 2], ["b", 4], [label]]):
+            sheet.write_row(at, 0, row)
+        sheet.write_formula("B4", "=B2+B3", None, stored)
+    if stored or label == "Total":
+        assert (
+            rr.read_table(tmp_path / "t.xlsx")["depth"].to_list() == [2, 4, 6][: 2 + (label == "c")]
+        )
+    else:
+        with pytest.raises(rr.InputError, match="'depth' holds formulas with no stored value"):
+            rr.read_table(tmp_path / "t.xlsx")
+
+
+@pytest.mark.parametrize("kind", ["dta", "sav", "xpt"])
+def test_statistical_packages_files_come_with_their_value_labels(tmp_path, kind):
+    pyreadstat = pytest.importorskip("pyreadstat")
+    table = pl.DataFrame(
+        {"sex": [1, 2, None, 2], "age": [31, 999, 45, 52], "city": ["a", "", "b", "c"]}
+    )
+    labels = {"sex": {1: "male", 2: "female"}, "age": {999: "refused"}}
+    if kind == "xpt":
+        pyreadstat.write_xport(table, tmp_path / "t.xpt")
+    else:
+        getattr(pyreadstat, f"write_{kind}")(
+            table, tmp_path / f"t.{kind}", variable_value_labels=labels
+        )
+    assert rr.read_table(tmp_path / f"t.{kind}").to_dict(as_series=False) == {
+        "sex": [1, 2, None, 2] if kind == "xpt" else ["male", "female", None, "female"],
+        "age": [31, 999, 45, 52],
+        "city": ["a", None, "b", "c"],
+    }
+
+
+def test_a_statistical_file_that_cannot_be_read_gets_the_cause(read, monkeypatch):
+    if find_spec("pyreadstat"):
+        with pytest.raises(rr.InputError, match="damaged"):
+            read(CLEAN, "t.sav")
+    monkeypatch.setitem(sys.modules, "pyreadstat", None)
+    with pytest.raises(rr.InputError, match=r"rareratio\[stats\]"):
+        read(CLEAN, "t.dta")
+
+
 def test_two_sheets_of_data_need_a_choice(tmp_path):
     path = workbook(tmp_path / "t.xlsx", {"2023": SHEET + SHEET[1:] * 3, "2024": SHEET})
     with pytest.raises(rr.InputError, match="'2023', '2024' all hold tables"):
@@ -285,6 +421,22 @@ def test_parquet_as_a_file_and_as_a_folder_in_natural_order(tmp_path):
     EXPECTED[2:].write_parquet(tmp_path / "parts" / "part.10.parquet")
     (tmp_path / "parts" / "_SUCCESS").touch()
     assert_frame_equal(rr.read_table(tmp_path / "parts"), EXPECTED)
+
+
+def test_only_the_folders_below_the_named_one_are_columns(tmp_path):
+    for month in ("01", "11", "__HIVE_DEFAULT_PARTITION__"):
+        folder = tmp_path / "shop=7" / "year=2023" / f"month={month}" / "city=S%C3%A3o"
+        folder.mkdir(parents=True)
+        pl.DataFrame({"x": [0.5]}).write_parquet(folder / "rows.parquet")
+    assert rr.read_table(tmp_path / "shop=7" / "year=2023").to_dict(as_series=False) == {
+        "x": [0.5] * 3,
+        "month": [1, 11, None],
+        "city": ["São"] * 3,
+    }
+    assert rr.read_table(folder / "rows.parquet").columns == ["x"]
+    pl.DataFrame({"z": [1]}).write_parquet(folder / "stray.parquet")
+    with pytest.raises(rr.InputError, match=r"stray\.parquet.*'x', 'z'"):
+        rr.read_table(tmp_path)
 
 
 def test_input_past_a_limit_is_refused(read, monkeypatch, tmp_path):

@@ -17,8 +17,8 @@ from scipy import sparse
 from benchmarks.harness import peak_bytes
 from rareratio import InputError, RareRatioWarning
 from rareratio.tables.intake import load
-from rareratio.tables.levels import MOST_LEVELS
 from rareratio.tables.outcome import event_outcome
+from rareratio.tables.schema import MOST_LEVELS
 
 NAN = np.nan
 NEW_YEAR = 19_723  # 1 January 2024, in days since 1970
@@ -114,12 +114,13 @@ def test_every_form_of_a_column_gives_the_same_terms(kind, first, second, table)
     fill = 0 if kind == "category" else (2 * first + second) / 3
     expected = [[first, 0], [fill, 1], [second, 0], [first, 0]]
     # Short, medium and long tables are read by different routes.
-    for times in (1, 100) + (5_100,) * (kind == "number" and first == 1):
+    for times in (10, 100) + (5_100,) * (kind == "number" and first == 1):
         data = loaded(long := repeated(table, times))
         assert (data.encoder.columns[0].type, data.encoder.columns[0].missing_rate) == (kind, 0.25)
         assert_allclose(data.rows.collect().x, np.tile(expected, (times, 1)))
         assert_allclose(data.encoder.apply(long, lambda x, _: x)[-4:], expected)
-    assert_allclose(loaded(FORMS[kind, first, second][0]).encoder.transform(table), expected)
+    encoder = loaded(repeated(FORMS[kind, first, second][0], 10)).encoder
+    assert_allclose(encoder.transform(table), expected)
 
 
 def test_other_objects_are_categories():
@@ -145,7 +146,7 @@ def test_a_column_without_values_is_constant_and_fits_any_type(table):
     assert encoder.columns[0].missing_rate == 1
     assert not any(term.sd for term in encoder.terms)
     for values in (NUMBERS, DATES, WORDS):
-        assert_array_equal(loaded(in_polars(values)).encoder.transform(table)[:, 1], 1)
+        assert_array_equal(loaded(in_polars(values * 10)).encoder.transform(table)[:, 1], 1)
 
 
 def test_codes_are_the_same_level_as_integers_floats_or_text():
@@ -199,9 +200,9 @@ def test_dates_and_numbers_may_come_as_text_later():
     ("trained", "given", "message"),
     [
         (DATES, [1.7e9], "should hold dates, but it has 1700000000"),
-        (DATES, ["1/2/24"], "should hold dates, but it has '1/2/24'"),
+        (DATES, ["soon"], "should hold dates, but it has 'soon'"),
         (NUMBERS, DATES, "should hold numbers, but it has .*2024"),
-        (NUMBERS, ["n/a"], "should hold numbers, but it has 'n/a'"),
+        (NUMBERS, ["few"], "should hold numbers, but it has 'few'"),
     ],
 )
 @pytest.mark.parametrize("form", [in_pandas, in_polars])
@@ -213,9 +214,9 @@ def test_a_column_that_changes_its_type_is_an_error(form, trained, given, messag
 @pytest.mark.parametrize(
     ("table", "message"),
     [
-        (in_pandas([1.5, "oops", 2.5]), "'v' holds numbers, but also 'oops'"),
-        (in_pandas([[1], [2]]), "'v' holds a value of type list"),
-        (in_polars([[1], [2]]), "'v' holds a value of type list"),
+        (in_pandas([1.5, "oops", 2.5]), "'v' should hold numbers, but it has 'oops'"),
+        (in_pandas([[1], [2, 3]]), "'v' holds a value of type list.*equally long"),
+        (in_polars([[1], [2, 3]]), "'v' holds a value of type list.*equally long"),
         (in_polars([{"a": 1}, {"a": 2}]), "'v' holds a value of type dict"),
         (in_pandas([1j, 2j]), "'v' holds a value of type complex"),
         (in_pandas([1.0, 1e200]), r"'v' holds 1e\+200 in row 1"),
@@ -229,6 +230,25 @@ def test_a_column_that_changes_its_type_is_an_error(form, trained, given, messag
 def test_a_table_that_cannot_be_used_is_an_error_that_names_the_cause(table, message):
     with pytest.raises(InputError, match=message):
         loaded(table)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        in_pandas,
+        in_polars,
+        lambda rows: in_pandas(list(np.array(rows))),
+        lambda rows: in_polars(np.array(rows)),
+        lambda rows: arrow(rows, pa.list_(pa.float64())),
+    ],
+)
+def test_equally_long_lists_are_spread_into_columns(form):
+    rows = [[1.0, 2.0], [3.0, 5.0], [4.0, 4.0]]
+    encoder = loaded(form(rows)).encoder
+    assert encoder.names == ("v[1/2]", "v[2/2]")
+    assert_array_equal(encoder.transform(form(rows)), rows)
+    with pytest.raises(InputError, match=r"no column 'v\[1/2\]'"):
+        encoder.transform(form([[1.0, 2.0, 3.0]]))
 
 
 def test_a_lazy_polars_frame_is_told_to_collect():
@@ -284,7 +304,7 @@ def plainly_encoded(table, terms):
 @pytest.mark.parametrize("seed", range(12))
 def test_random_tables_match_a_plain_encoding_and_its_weighted_moments(seed):
     rng = np.random.default_rng(seed)
-    n_rows, n_levels = [(30, 3), (900, 5), (70_000, 4), (21_000, 120)][seed % 4]
+    n_rows, n_levels = [(90, 3), (900, 5), (70_000, 4), (21_000, 120)][seed % 4]
     table, weight = random_table(rng, n_rows, n_levels), rng.integers(0, 3, n_rows)
     form = pl.from_pandas(table) if seed % 3 else table
     data = loaded(form, sample_weight=weight, every_level=seed > 7)

@@ -46,8 +46,8 @@ def test_categoricals_with_different_levels_meet_by_name():
         assert data.encoder.columns[0].levels == ("1", "2", "3")
 
 
-@pytest.mark.parametrize(("text", "kind"), [(["1", "2"], "category"), (["1", "2.5"], "number")])
-def test_text_meets_numbers_as_codes_or_as_measurements(text, kind):
+@pytest.mark.parametrize(("text", "kind"), [(["1", "2.5"], "number"), (["1", "3+"], "category")])
+def test_text_is_read_as_the_source_s_numbers_unless_it_shows_them_to_be_codes(text, kind):
     assert loaded(pl.DataFrame({"v": text}), pl.DataFrame({"v": [1, 2]})).encoder.types["v"] == kind
 
 
@@ -81,9 +81,9 @@ def test_an_array_takes_the_other_samples_names_and_sparse_stays_sparse():
             "in the target. Did you mean 'Age'",
         ),
         (
-            pl.DataFrame({"v": ["n/a"]}),
+            pl.DataFrame({"v": ["few"]}),
             pl.DataFrame({"v": [1]}),
-            "text in the target, such as 'n/a'",
+            "'v' has words such as 'few', where the training or source table has numbers",
         ),
         (pl.DataFrame({"d": [1.0]}), pl.DataFrame(SOURCE)[["d"]], "'d' should hold dates"),
         (np.ones((0, 2)), np.ones((2, 2)), "target.*empty"),

@@ -2,15 +2,18 @@
 
 import io
 import os
+import signal
 import sys
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 from cyclopts import App, CycloptsError, Parameter
 
 from rareratio.base.errors import RareRatioError
 from rareratio.cli.commands import compare, demo, fit, predict, presence
 
-BAD_INPUT, BAD_USAGE, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
+BAD_INPUT, BAD_USAGE, INTERRUPTED, PIPE_CLOSED, TERMINATED = 1, 2, 130, 141, 143
 
 
 def _version() -> str:
@@ -36,13 +39,27 @@ def _app() -> App:
     return app
 
 
+@contextmanager
+def _unwinding_on_sigterm() -> Iterator[None]:
+    """By default the signal ends the process at once, which would leave half-written files."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, lambda *_: sys.exit(TERMINATED))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return the exit code."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
-        _app()(arguments, exit_on_error=False, print_error=False)
+        with _unwinding_on_sigterm():
+            _app()(arguments, exit_on_error=False, print_error=False)
         sys.stdout.flush()
     except CycloptsError as error:
         return _stop(f"{error} See --help.", BAD_USAGE)

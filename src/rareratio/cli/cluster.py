@@ -2,8 +2,10 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from importlib.util import find_spec
 from typing import Any
 
 import polars as pl
@@ -13,14 +15,17 @@ from rareratio.base.errors import InputError
 from rareratio.base.threads import thread_count
 from rareratio.cli.options.shared import Reading
 from rareratio.cli.output import Log
+from rareratio.files.parquet import Piece
 from rareratio.files.tables import TableFile
 from rareratio.numerics.partitions import require_dask
-from rareratio.tables.partitions import open_parquet
+from rareratio.tables.schema import Column
 
 #: A fit holds the table, its encoded copy and a fold of each.
 _BYTES_PER_CELL = 48
 _LEAST_WORKER_BYTES = 2e9
 _CONNECT_SECONDS = 10
+#: A table that needs less than this fits anywhere, so Dask is not imported to ask.
+_SMALL_BYTES = 1e8
 
 
 def memory_bytes(reading: Reading) -> float:
@@ -28,14 +33,18 @@ def memory_bytes(reading: Reading) -> float:
     if reading.memory is not None:
         return reading.memory * 1e9
     available = float(psutil.virtual_memory().available)
-    with suppress(OSError, ValueError):  # a container's limit, if there is one
-        return min(available, float(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return available
+    if not find_spec("distributed"):
+        return available
+    from distributed.system import memory_limit  # it knows a container's limit
+
+    return min(available, memory_limit())
 
 
-def most_cells(reading: Reading) -> float:
-    """The size of the largest Parquet table that is read whole."""
-    return 0 if reading.scheduler else memory_bytes(reading) / _BYTES_PER_CELL
+def fits_in_memory(reading: Reading, n_cells: int) -> bool:
+    """Whether a Parquet table is read whole."""
+    needed = n_cells * _BYTES_PER_CELL
+    is_small = reading.memory is None and needed < _SMALL_BYTES
+    return not reading.scheduler and (is_small or needed <= memory_bytes(reading))
 
 
 @contextmanager
@@ -89,19 +98,23 @@ def _client(reading: Reading, log: Log) -> Any:
 
 def lazy_rows(file: TableFile, names: Iterable[str]) -> Any:
     """Columns of a table that stays on disk, as a Dask frame under the given names."""
-    frame = open_parquet(file.path)
-    if len(frame) != file.n_rows:
-        raise InputError(f"{file.path} holds stray Parquet files. Keep only the table's own there.")
-    own = {file.find(name): name for name in names}
-    if own.keys() - set(frame.columns):  # pandas takes some columns for the index
-        frame = frame.reset_index()
-    # Dask takes a folder like year=2024 for a category, where polars sees a number.
-    numbers = {
-        name: float
-        for name, dtype in frame.dtypes.items()
-        if name in own and dtype == "category" and file.layout.cells.schema[name].is_numeric()
-    }
-    return frame[list(own)].astype(numbers).rename(columns=own)
+    import dask.dataframe as dd
+
+    pieces, own = file.on_disk or (), {name: file.find(name) for name in names}
+    first = replace(pieces[0], n_rows=1)
+    read = partial(_read_piece, file.part([first]), dict(file.schema), own)
+    return dd.from_map(read, pieces, meta=read(first)[:0], enforce_metadata=False)
+
+
+def _read_piece(
+    file: TableFile, schema: dict[str, Column], names: dict[str, str], piece: Piece
+) -> Any:
+    """A worker reads its rows as the client has read the sample, by the same schema."""
+    stored = set(names.values())  # unless they were spread from lists
+    part = file.part([piece], list(stored) if stored <= set(piece.schema) else None)
+    rows = pl.DataFrame([part.column(name, schema.get(own))[1] for name, own in names.items()])
+    truths = {name: "boolean" for name, dtype in rows.schema.items() if dtype == pl.Boolean}
+    return rows.cast({pl.String: pl.Categorical, pl.Time: pl.Duration}).to_pandas().astype(truths)
 
 
 def all_rows(file: TableFile, read: pl.DataFrame) -> Any:

@@ -2,7 +2,8 @@
 
 import itertools
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,10 +12,12 @@ import polars as pl
 from rareratio.base.checks import check_column, listing
 from rareratio.base.errors import InputError
 from rareratio.base.types import Array, Mask
-from rareratio.cli.cluster import most_cells
+from rareratio.cli.cluster import fits_in_memory
 from rareratio.cli.options.shared import Columns, Reading
 from rareratio.cli.output import Log
-from rareratio.files.tables import Spelling, TableFile, open_table
+from rareratio.files.tables import TableFile, open_table
+from rareratio.tables.inference import Clues, agree
+from rareratio.tables.schema import Column
 
 _NAMED_AS_ID = re.compile(
     r"(?i:(^|[\W_])(id|udi|uid|index|row_?names?)$|^id[\W_]|^unnamed: 0$)|[a-z](Id|ID)$|番号$"
@@ -22,16 +25,18 @@ _NAMED_AS_ID = re.compile(
 _FEWEST_IDENTIFIERS = 20
 
 
-def open_tables(paths: Sequence[Path], reading: Reading, log: Log) -> list[TableFile]:
+def open_tables(
+    paths: Sequence[Path], reading: Reading, log: Log, *, every_row: bool = False
+) -> list[TableFile]:
     """Open each table, and say what was left out or assumed."""
     if len(reading.sheet) not in (0, 1, len(paths)):
         raise InputError("--sheet takes one name, or one for each table.")
     sheets: Sequence[str | None] = (reading.sheet or (None,)) * len(paths)
     files = []
     for path, sheet in zip(paths, sheets, strict=False):
-        spelling = Spelling(sheet, reading.encoding, reading.decimal, reading.date_order)
+        clues, fits = Clues(reading.decimal, reading.date_order), partial(fits_in_memory, reading)
         with log.stage(f"Reading {path}"):
-            files.append(open_table(path, spelling, most_cells(reading)))
+            files.append(open_table(path, clues, sheet, reading.encoding, fits, every_row))
         log.note(*files[-1].notes)
     return files
 
@@ -40,22 +45,31 @@ def read_columns(
     file: TableFile, names: Sequence[str], text: Collection[str], log: Log
 ) -> pl.DataFrame:
     """Typed columns under the given names, however this file spells them."""
-    own = {name: file.find(name) for name in names}
-    as_text = set() if file.has_types else {own[name] for name in text}
-    frame, notes = file.typed(list(own.values()), as_text)
-    log.note(*notes)
-    columns = []
-    for name, column in zip(names, frame, strict=True):
-        if column.name in as_text:  # a spreadsheet may have turned the code 3 into 3.0
-            column = column.str.replace(r"^(-?\d+)\.0$", "$1")
-        if column.dtype.is_float() and (endless := column.is_infinite()).any():
-            row = file.layout.rows[endless.arg_true()[0]]
-            raise InputError(
-                f"In {file.path.name}, the column {column.name!r} holds infinity in row {row:,}. "
-                "Correct or empty the cell."
-            )
-        columns.append(column.alias(name))
-    return pl.DataFrame(columns)
+    return read_alike([file], names, {name: Column(name, "category") for name in text}, log)[0]
+
+
+def read_alike(
+    files: Sequence[TableFile], names: Sequence[str], known: Mapping[str, Column], log: Log
+) -> list[pl.DataFrame]:
+    """The same columns of one table or two, by the schema of the first unless it is `known`."""
+
+    def read(name: str) -> list[pl.Series]:
+        found = agree([partial(file.column, name) for file in files], known.get(name))
+        return [_finite(file, values) for file, (_, values) in zip(files, found, strict=True)]
+
+    columns = files[0].each(read, names)
+    log.note(*(note for file in files for note in file.notes))
+    return [pl.DataFrame([own[k] for own in columns]) for k in range(len(files))]
+
+
+def _finite(file: TableFile, column: pl.Series) -> pl.Series:
+    if column.dtype.is_float() and (endless := column.is_infinite()).any():
+        row = file.layout.rows[endless.arg_true()[0]]
+        raise InputError(
+            f"In {file.path.name}, the column {column.name!r} holds infinity in row {row:,}. "
+            "Correct or empty the cell."
+        )
+    return column
 
 
 def read_weights(file: TableFile, name: str, log: Log, kept: Mask | slice = slice(None)) -> Array:
@@ -81,11 +95,9 @@ def read_predictors(
     names = _choose(files, chosen, reserved, log)
     declared = {files[0].find(name) for name in chosen.categorical}
     categorical = [name for name in names if name in declared]
-    frames = [read_columns(file, names, categorical, log) for file in files]
-    mixed = [name for name in names if _is_text_in_some(name, files, frames)]
-    if mixed:
-        again = [read_columns(file, mixed, mixed, log) for file in files]
-        frames = [frame.with_columns(text) for frame, text in zip(frames, again, strict=True)]
+    known = {name: Column(name, "category") for name in categorical}
+    # As categoricals, so that no fold of the rows takes their text for something else.
+    frames = [own.cast({pl.String: pl.Categorical}) for own in read_alike(files, names, known, log)]
     numbering = [
         name
         for name in ([] if chosen.columns else names)
@@ -128,30 +140,6 @@ def _choose(
         if extra and not chosen.columns:
             log.note(f"Left out {listing(extra)}, which only {other.path.name} has.")
     return names
-
-
-def _is_text_in_some(name: str, files: Sequence[TableFile], frames: list[pl.DataFrame]) -> bool:
-    """Codes like 1, 2, 3+ may be all numbers in one table. Other mixtures are an error."""
-    columns = [frame.get_column(name) for frame in frames]
-    kinds = [kind_of(column) for column in columns]
-    if len(set(kinds)) == 1 or None in kinds:
-        return False
-    if set(kinds) == {"numbers", "text"}:
-        text, numbers = columns if kinds[0] == "text" else columns[::-1]
-        alike = r"(?i)^(yes|no|true|false)$" if numbers.dtype == pl.Boolean else r"^\d+$"
-        if not numbers.dtype.is_float() and text.cast(pl.String).str.contains(alike).any():
-            return True
-    found = (f"{kind} in {file.path.name}" for kind, file in zip(kinds, files, strict=True))
-    raise InputError(f"The column {name!r} holds {' but '.join(found)}. Write it alike in both.")
-
-
-def kind_of(column: pl.Series) -> str | None:
-    """What a column holds, in a word; None if it is empty."""
-    if not column.count():
-        return None
-    if column.dtype in (pl.Date, pl.Datetime):
-        return "dates"
-    return "text" if column.dtype in (pl.String, pl.Categorical, pl.Enum) else "numbers"
 
 
 def _numbers_rows(columns: Sequence[pl.Series]) -> bool:

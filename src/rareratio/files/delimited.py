@@ -18,54 +18,46 @@ from rareratio.base.findings import option
 from rareratio.files.grid import Cells, check_width
 
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "cp932")
-_SEPARATORS = (",", ";", "\t", "|")
 _SEPARATOR_LINE = re.compile(rb'"?sep=([,;\t|])"?[ ,;\t]*\r?\n', re.IGNORECASE)
-_BLOCK = 4096
-_HEAD_LINES = 50
-_SNIFFED_CHARACTERS = 200
+#: Spaces are in all text, so they can separate only where the first line has nothing else that can.
+_SPACED = re.compile(r"[^,;\t|\n]*\S +\S[^,;\t|\n]*\n.*\S +\S")
+_DETECTED_BYTES, _SNIFFED_CHARACTERS, _HEAD_LINES = 2**20, 5_000, 50
+_LONGEST_CELL = 2**31 - 1
 
 
 def read_delimited(data: bytes, encoding: str | None) -> Cells:
     """Split the bytes of a text file into cells."""
-    name = encoding or _detect_encoding(data)
-    remedy = "If it is a text table, name its encoding with " + option("encoding") + "."
+    name = (
+        encoding
+        or chardet.detect(data, max_bytes=_DETECTED_BYTES, include_encodings=_ENCODINGS)["encoding"]
+    )
+    remedy = "name its encoding with " + option("encoding") + "."
     if name is None:
-        raise InputError("It is not a CSV, Excel or Parquet file. " + remedy)
+        raise InputError("It is not a CSV, Excel or Parquet file. If it is text, " + remedy)
     try:
-        grid = _read_utf8(data if name in ("ascii", "utf-8") else _recoded(data, name))
+        grid = _read_utf8(data if name in ("ascii", "utf-8") else data.decode(name).encode())
     except UnicodeError:
-        raise InputError(f"Some of it is not valid {name} text. " + remedy) from None
+        raise InputError(f"Some of it is not valid {name} text. Please " + remedy) from None
+    except LookupError:
+        raise InputError(f"There is no encoding {name!r}. Try cp1252 or cp932.") from None
     if encoding or name.lower().startswith(("ascii", "utf")):
         return grid
-    return replace(grid, notes=(f"It was read as {name}. If names look wrong, set the encoding.",))
-
-
-def _detect_encoding(data: bytes) -> str | None:
-    # ASCII says nothing about an encoding, and the first accent may come late.
-    starts = (at for at in range(0, len(data), _BLOCK) if not data[at : at + _BLOCK].isascii())
-    start = next(starts, 0)
-    return chardet.detect(data[start : start + 16 * _BLOCK], include_encodings=_ENCODINGS)[
-        "encoding"
-    ]
-
-
-def _recoded(data: bytes, encoding: str) -> bytes:
-    try:
-        return data.decode(encoding).encode()
-    except LookupError:
-        raise InputError(f"There is no encoding {encoding!r}. Try cp1252 or cp932.") from None
+    return replace(grid, notes=(f"It was read as {name}. If text looks wrong, " + remedy,))
 
 
 def _read_utf8(data: bytes) -> Cells:
     data = data.removeprefix(codecs.BOM_UTF8)
-    if data.count(b"\r", 0, 100 * _BLOCK) > data.count(b"\r\n", 0, 100 * _BLOCK):
+    if data.count(b"\r", 0, _DETECTED_BYTES) > data.count(b"\r\n", 0, _DETECTED_BYTES + 1):
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     if declared := _SEPARATOR_LINE.match(data):
-        data = data[declared.end() :]
-    separator = declared[1].decode() if declared else _sniff_separator(data)
-    width = max(map(len, itertools.islice(_records(data, separator), _HEAD_LINES)), default=0)
-    check_width(width)
-    cells = _split(data, separator, width)
+        data, separator = data[declared.end() :], declared[1].decode()
+    else:
+        head = _lines(data).read(_SNIFFED_CHARACTERS).replace("\0", "")
+        dialect = clevercsv.Sniffer().sniff(head, ",;\t|" + " " * bool(_SPACED.match(head)))
+        separator = (dialect and dialect.delimiter) or ","
+    if separator == "\t" and (cells := _unquoted_tabs(data)) is not None:
+        return Cells(cells, separator)
+    cells = _split(data, separator)
     return Cells(cells, separator, _line_lengths(data, separator, cells))
 
 
@@ -73,16 +65,10 @@ def _lines(data: bytes) -> io.TextIOWrapper:
     return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8", newline="")
 
 
-def _sniff_separator(data: bytes) -> str:
-    # Lines are cut short to save time, and that must not cut a quoted cell in two.
-    head = re.sub(r'"[^"]*"', '"x"', "".join(itertools.islice(_lines(data), _HEAD_LINES)))
-    sample = "\n".join(line[:_SNIFFED_CHARACTERS] for line in head.splitlines())
-    dialect = clevercsv.Sniffer().sniff(sample.replace("\0", ""), _SEPARATORS)
-    return (dialect and dialect.delimiter) or ","
-
-
 def _records(data: bytes, separator: str) -> Iterator[list[str]]:
-    reader = csv.reader(_lines(data), delimiter=separator, skipinitialspace=True, strict=True)
+    csv.field_size_limit(_LONGEST_CELL)
+    lines = map(str.strip, _lines(data)) if separator == " " else _lines(data)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     start = 1
     try:
         for record in reader:
@@ -92,20 +78,38 @@ def _records(data: bytes, separator: str) -> Iterator[list[str]]:
         raise InputError(f"The quotes from line {start:,} on do not pair up ({error}).") from None
 
 
-def _split(data: bytes, separator: str, width: int) -> pl.DataFrame:
-    """polars is fast but strict. The csv module also takes ``5" pipe`` and ragged lines."""
-    if b'"' not in data or f'{separator} "'.encode() not in data:
-        with suppress(pl.exceptions.PolarsError):
-            return pl.read_csv(
-                data,
-                has_header=False,
-                separator=separator,
-                schema=dict.fromkeys(map(str, range(width)), pl.String),
-                missing_columns="insert",
-            )
-    lines = pl.Series(list(_records(data, separator)), dtype=pl.List(pl.String))
-    width = max(lines.list.len(), default=0)
+def _parsed(data: bytes, separator: str, width: int, quote: str | None) -> pl.DataFrame | None:
     check_width(width)
+    with suppress(pl.exceptions.PolarsError):
+        schema = dict.fromkeys(map(str, range(width)), pl.String)
+        return pl.read_csv(
+            data,
+            has_header=False,
+            separator=separator,
+            quote_char=quote,
+            schema=schema,
+            missing_columns="insert",
+        )
+    return None
+
+
+def _unquoted_tabs(data: bytes) -> pl.DataFrame | None:
+    """If all lines have equally many tabs, no quote hides one, and a lone quote is just text."""
+    tabs = {line.count(b"\t") for line in io.BytesIO(data)} - {0} if b'"' in data else ()
+    if len(tabs) != 1 or (cells := _parsed(data, "\t", max(tabs) + 1, None)) is None:
+        return None
+    inner = pl.all().str.extract(r'^\s*"((?:[^"]|"")*)"\s*$').str.replace_all('""', '"')
+    return cells.select(inner.fill_null(pl.all()))
+
+
+def _split(data: bytes, separator: str) -> pl.DataFrame:
+    """polars is fast but strict. The csv module also takes ``5" pipe`` and ragged lines."""
+    width = max(map(len, itertools.islice(_records(data, separator), _HEAD_LINES)), default=0)
+    spaced = separator == " " or (b'"' in data and f'{separator} "'.encode() in data)
+    if not spaced and (cells := _parsed(data, separator, width, '"')) is not None:
+        return cells
+    lines = pl.Series(list(_records(data, separator)), dtype=pl.List(pl.String))
+    check_width(width := max(lines.list.len(), default=0))
     return pl.DataFrame({str(at): lines.list.get(at, null_on_oob=True) for at in range(width)})
 
 
@@ -113,14 +117,10 @@ def _line_lengths(data: bytes, separator: str, cells: pl.DataFrame) -> pl.Series
     """A short line is padded without a word, so count cells if the last column has gaps."""
     if not cells.width or not cells[:, -1].has_nulls():
         return None
-    expected = cells.select(pl.any_horizontal(pl.all().is_not_null()).sum()).item() * (
-        cells.width - 1
-    )
-    if b'"' in data:
-        expected += sum(
-            cells.select(pl.all().str.count_matches(separator, literal=True).sum()).row(0)
-        )
-    if data.count(separator.encode()) == expected:
+    filled = cells.select(pl.any_horizontal(pl.all().is_not_null()).sum()).item()
+    inside = pl.all().str.count_matches(separator, literal=True).sum()
+    quoted = sum(cells.select(inside).row(0)) if b'"' in data else 0
+    if separator != " " and data.count(separator.encode()) == filled * (cells.width - 1) + quoted:
         return None
     lengths = pl.Series([len(record) for record in _records(data, separator)])
     return lengths if len(lengths) == cells.height else None

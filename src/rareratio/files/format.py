@@ -101,7 +101,14 @@ class Layout:
 SCHEMA = Layout(
     Encoder,
     "by_name sparse left_out",
-    columns=("columns", Layout(Column, "name type missing_rate levels rare_share")),
+    columns=(
+        "columns",
+        Layout(
+            Column,
+            "name type missing_rate levels rare_share n_values "
+            "unit decimal date_order special rounded range",
+        ),
+    ),
     terms=("terms", Layout(Term, "name column kind mean sd level")),
 )
 OUTCOME = Layout(Outcome, labels="classes", event="position")

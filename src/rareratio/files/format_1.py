@@ -60,6 +60,8 @@ from rareratio.theory.combiner import Shape
 from rareratio.theory.limit import Limit
 from rareratio.theory.model import DetectableModel
 
+#: Release 0.1.0 read two-digit years as 1970 to 2069. With no `n_values`, a range does no more.
+_TWO_DIGIT_YEARS = (0.0, 36_525.0)
 _RENAMED_FAMILIES = {
     "GaussianCopula": "Gaussian",
     "NumericalAttractor": "Attractor",
@@ -170,7 +172,13 @@ _RECORDS: dict[str, Callable[[Old], Any]] = {
     "Encoder": lambda o: Encoder(
         o.columns, o.terms, o.by_name, o.sparse, o.left_out, _findings(o.warnings)
     ),
-    "Column": lambda o: Column(o.name, o.type, o.missing_rate, o.levels),
+    "Column": lambda o: Column(
+        o.name,
+        o.type,
+        o.missing_rate,
+        o.levels,
+        range=_TWO_DIGIT_YEARS if o.type == "date" else None,
+    ),
     "Term": lambda o: Term(o.name, o.column, o.kind, o.mean, o.sd, o.level),
     "Outcome": lambda o: Outcome(o.classes, o.position),
     "Warp": lambda o: Warp(o.kind, o.centre, o.scale),

@@ -9,6 +9,9 @@ from rareratio.base.errors import InputError
 MOST_COLUMNS = 100_000
 MOST_UNPACKED_BYTES = 2 * 10**9
 MOST_TEXT_BYTES = 8 * 10**9
+#: In place of a formula whose value a workbook does not hold.
+UNCALCULATED = "#UNCALCULATED"
+NO_VALUES = "formulas with no stored value. Open it in a spreadsheet, and save it again."
 
 
 @dataclass(frozen=True)
@@ -16,8 +19,8 @@ class Cells:
     """Every row of a file, so that row i is what a spreadsheet shows as row i + 1."""
 
     cells: pl.DataFrame
-    #: None for a workbook.
-    separator: str | None
+    #: Empty for a workbook.
+    separator: str
     #: The number of cells on each line, if some lines are shorter than others.
     lengths: pl.Series | None = None
     notes: tuple[str, ...] = ()

@@ -17,6 +17,8 @@ _HEAD_ROWS = 50
 _NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*(e[-+]?\d+)?", re.IGNORECASE)
 _NOTE = re.compile(r"^[*#†※]|\D:|\S+ \S+ \S+ \S")
 _TOTAL = re.compile(r"((grand )?totals?|sum|mean|average|summe|gesamt|合計|総計):?", re.IGNORECASE)
+#: What survey tools put under the names: the questions, and then a row of their own codes.
+_SUBHEAD = re.compile(r'\w\?$|^\{"ImportId"|^(Open-Ended )?Response$')
 # What pandas and readr call the row labels of a file that they have read and saved again.
 _LABEL_COLUMN = re.compile(r"Unnamed: 0(\.\d+)?|\.\.\.1|__index_level_\d+__")
 
@@ -52,26 +54,32 @@ def label_columns(names: list[str]) -> tuple[str, ...]:
     return tuple(filter(_LABEL_COLUMN.fullmatch, names))
 
 
-def find_table(grid: Cells) -> Layout:
-    """Leave out titles, notes, totals and empty rows, and name the columns."""
+def find_table(grid: Cells, *, every_row: bool = False) -> Layout:
+    """Leave out titles, notes, totals and empty rows, and name the columns.
+
+    With `every_row`, a row of empty cells stays, and so does one that looks like totals.
+    """
     rows = _filled_rows(grid.cells)
     if rows.is_empty():
         raise InputError("It is empty.")
     cells = grid.cells if len(rows) == grid.cells.height else grid.cells[rows]
     head = [[tidy_name(cell or "") for cell in row] for row in cells.head(_HEAD_ROWS).iter_rows()]
-    top, end = _header_position(head), _data_end(cells, rows)
-    if end <= top + 1:
-        raise InputError("It has a header, but no rows of data.")
-    notes = [f"{what} left out." for what in _margins(rows, top, end)]
-    header, body = head[top], cells[top + 1 : end]
+    top = _header_position(head)
+    header, start, end = head[top], _data_start(head, top), _data_end(cells, rows, every_row)
     if all(_NUMBER.fullmatch(name) for name in header if name):
         raise InputError(f"Row {rows[top] + 1} holds only numbers. Add a row of column names.")
     if grid.lengths is not None:
         _check_lengths(header, grid.lengths.gather(rows[top:end]), rows[top:end])
-    rows = rows[top + 1 : end] + 1
+    margins = {"Text above the header": rows[:top], "A second header": rows[top + 1 : start]}
+    margins["Text below the data"] = rows[end:]
+    notes = [f"{what} ({_span(own)}) was left out." for what, own in margins.items() if len(own)]
+    kept = _with_empty_rows(grid, rows, start, end) if every_row else rows[start:end]
+    if kept.is_empty():
+        raise InputError("It has a header, but no rows of data.")
+    body, rows = cells[start:end] if len(kept) == end - start else grid.cells[kept], kept + 1
     named, labels = _name_columns(header, body, rows)
     stored = frozenset(name for name in named if named[name].name in grid.stored_numbers)
-    return Layout(pl.DataFrame(named), rows, labels, tuple(notes), stored)
+    return Layout(pl.DataFrame(named), rows, labels, (*grid.notes, *notes), stored)
 
 
 def _is_blank(cell: pl.Expr) -> pl.Expr:
@@ -84,6 +92,21 @@ def _filled_rows(cells: pl.DataFrame) -> pl.Series:
     if not cells.width or not cells.select(_is_blank(pl.first()).any()).item():
         return positions
     return positions.filter(~cells.select(pl.all_horizontal(_is_blank(pl.all()))).to_series())
+
+
+def _with_empty_rows(grid: Cells, rows: pl.Series, start: int, end: int) -> pl.Series:
+    """The data, and its rows of empty cells. An empty line is one only amid a single column."""
+    at = pl.int_range(
+        rows[start - 1] + 1, rows[end - 1] + 1 if end < len(rows) else grid.cells.height, eager=True
+    )
+    if not grid.separator or grid.cells.width == 1:
+        return at.filter(
+            (at <= rows[end - 1]) | (grid.cells[:, 0].gather(at) == "").fill_null(False)
+        )
+    filled = grid.cells.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+    return at.filter(
+        (filled if grid.lengths is None else grid.lengths > 1).gather(at) | at.is_in(rows.implode())
+    )
 
 
 def _header_position(head: list[list[str]]) -> int:
@@ -102,11 +125,20 @@ def _header_position(head: list[list[str]]) -> int:
     return top
 
 
+def _data_start(head: list[list[str]], top: int) -> int:
+    """Under a survey's further header rows, which are not like any row below them."""
+    shares = [
+        sum(bool(_SUBHEAD.search(c)) for c in row) / sum(map(bool, row)) for row in head[top + 1 :]
+    ]
+    last = max((at for at, share in enumerate(shares) if share > 0.5), default=-1)
+    return top + 2 + last if last < min(2, len(shares) - 1) else top + 1
+
+
 def _has_numbers(rows: list[list[str]]) -> bool:
     return any(_NUMBER.fullmatch(cell) for row in rows for cell in row)
 
 
-def _data_end(cells: pl.DataFrame, rows: pl.Series) -> int:
+def _data_end(cells: pl.DataFrame, rows: pl.Series, every_row: bool) -> int:
     """Where the data stops: before one-cell notes under an empty row, and a row of totals."""
 
     def values(at: int) -> list[tuple[int, str]]:
@@ -122,17 +154,11 @@ def _data_end(cells: pl.DataFrame, rows: pl.Series) -> int:
         end = cells.height  # a single column with gaps
     column, label = values(end - 1)[0]
     totals = _TOTAL.fullmatch(label) and (cells[:, column] == label).sum() == 1
-    return end - 1 if totals and end > 2 else end
+    return end - 1 if totals and end > 2 and not every_row else end
 
 
-def _margins(rows: pl.Series, top: int, end: int) -> list[str]:
-    def span(first: int, last: int) -> str:
-        return f"row {first + 1:,}" if first == last else f"rows {first + 1:,} to {last + 1:,}"
-
-    above = [f"Text above the header ({span(rows[0], rows[top - 1])}) was"] if top else []
-    if end == len(rows):
-        return above
-    return [*above, f"Totals or notes below the data ({span(rows[end], rows[-1])}) were"]
+def _span(rows: pl.Series) -> str:
+    return f"row {rows[0] + 1:,}" if len(rows) == 1 else f"rows {rows[0] + 1:,} to {rows[-1] + 1:,}"
 
 
 def _check_lengths(header: list[str], lengths: pl.Series, rows: pl.Series) -> None:

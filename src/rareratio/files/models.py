@@ -4,6 +4,9 @@ import hashlib
 import json
 import os
 import warnings
+from collections.abc import Mapping
+from copy import copy
+from dataclasses import replace
 from datetime import date
 from importlib.metadata import version
 from pathlib import Path
@@ -20,6 +23,7 @@ from rareratio.files import format_1
 from rareratio.files.codec import UnknownEntryError
 from rareratio.files.format import read, write
 from rareratio.files.writing import replacing
+from rareratio.tables.schema import Column
 
 FORMAT = "rareratio model"
 VERSION = 2
@@ -154,11 +158,21 @@ def predictor_of(model: Any) -> Any:
     return model if hasattr(model, "encoder_") else predictor_of(model.estimator_)
 
 
+def spelt_as(model: Any, schema: Mapping[str, Column]) -> Any:
+    """A copy of a model that knows how its columns were written, before they became numbers."""
+    model = copy(model)
+    if hasattr(model, "record_"):
+        model.record_ = replace(model.record_, encoder=model.encoder_.spelt_as(schema))
+    else:
+        model.encoder_ = model.encoder_.spelt_as(schema)
+    return model
+
+
 def _try_out(model: Any) -> None:
     """Predict one row, so that state that does not fit together shows now and not later."""
     columns = predictor_of(model).encoder_.columns
     row = pl.DataFrame(
-        {c.name: [c.levels[0] if c.levels else _ANY_VALUE.get(c.type, 1.0)] for c in columns}
+        {c.name: [c.levels[0] if c.levels else _ANY_VALUE.get(c.type, 0.0)] for c in columns}
     )
     with warnings.catch_warnings(action="ignore"):
         predictor = predictor_of(model)

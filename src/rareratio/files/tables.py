@@ -2,16 +2,15 @@
 
 import gzip
 import io
-import math
 import os
 import zlib
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -19,14 +18,21 @@ import polars as pl
 from rareratio.base.checks import check_choice, check_column
 from rareratio.base.errors import InputError, warn
 from rareratio.base.findings import Finding
+from rareratio.base.threads import thread_map
 from rareratio.base.types import Indices
 from rareratio.files import grid
-from rareratio.files.columns import ColumnReader
+from rareratio.files.columns import marks_of, read_column
 from rareratio.files.delimited import read_delimited
 from rareratio.files.layout import Layout, find_table, label_columns, tidy_name
-from rareratio.files.parquet import Parquet, find_parquet
+from rareratio.files.parquet import Piece, find_parquet
+from rareratio.files.statistical import READERS, read_statistical
 from rareratio.files.workbook import read_workbook
+from rareratio.tables.columns import Source
+from rareratio.tables.inference import Clues
+from rareratio.tables.schema import Column
+from rareratio.tables.values import StrayError
 
+_THREADED_ROWS = 20_000
 _SAMPLED_CELLS = 10_000_000
 _GZIP, _WORKBOOKS = b"\x1f\x8b", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
@@ -44,14 +50,16 @@ def read_table(
 
     Separators, encodings, title rows, decimal commas, thousands separators, missing values,
     yes/no columns and dates are recognised. Whatever is left out or assumed is reported in a
-    warning. Whatever could be read in two ways is an error that names the cell.
+    warning. Whatever could be read in two ways is an error that names the cell. A column with
+    stray words among its numbers or dates stays text, with a warning.
 
     Parameters
     ----------
     path
-        A CSV, TSV, gzipped CSV, Excel or Parquet file, or a folder of Parquet files.
+        A text table, perhaps gzipped; an Excel, Parquet, Stata, SPSS or SAS file; or a folder of
+        Parquet files.
     text
-        Columns to keep as text. Whole numbers with leading zeros always stay text.
+        Columns to keep as text. Codes with leading zeros always stay text.
     sheet
         The sheet of a workbook, if more than one holds a table.
     encoding
@@ -73,26 +81,26 @@ def read_table(
     >>> read_table(path).rows()
     [('007', 1234.5, True), ('012', None, False)]
     """
-    file = open_table(path, Spelling(sheet, encoding, decimal, date_order))
-    names = [text] if isinstance(text, str) else text
-    frame, notes = file.typed(file.columns, text=[file.find(name) for name in names])
-    for note in (*file.notes, *notes):
+    check_choice("decimal", decimal, (None, ".", ","))
+    check_choice("date_order", date_order, (None, "dmy", "mdy"))
+    file = open_table(path, Clues(decimal, date_order), sheet, encoding)
+    as_text = set(map(file.find, [text] if isinstance(text, str) else text))
+
+    def read(name: str) -> pl.Series:
+        cells = file.layout.cells.get_column(name)
+        if file.has_types:
+            stored = pl.Float64 if cells.dtype.is_decimal() else cells.dtype
+            return cells.cast(pl.String if name in as_text else stored)
+        try:
+            return file.column(name, Column(name, "category") if name in as_text else None)[1]
+        except StrayError as error:
+            file.clues.notes.append(f"{name!r} stays text. {error.__cause__}")
+            return file.column(name, Column(name, "category"))[1]
+
+    frame = pl.DataFrame(file.each(read, file.columns))
+    for note in file.notes:
         warn(Finding("assumed", note))
     return frame
-
-
-@dataclass(frozen=True)
-class Spelling:
-    """What a user may have to say about a file; None means that the file must show it."""
-
-    sheet: str | None = None
-    encoding: str | None = None
-    decimal: str | None = None
-    date_order: str | None = None
-
-    def __post_init__(self) -> None:
-        check_choice("decimal", self.decimal, (None, ".", ","))
-        check_choice("date_order", self.date_order, (None, "dmy", "mdy"))
 
 
 @dataclass(frozen=True)
@@ -101,47 +109,53 @@ class TableFile:
 
     path: Path
     layout: Layout
-    spelling: Spelling
-    separator: str | None = None
+    clues: Clues
+    sheet: str | None = None
     has_types: bool = False
-    remarks: tuple[str, ...] = ()
     #: All the rows of a table that stays on disk. `layout` then holds a random sample of them.
-    on_disk: Parquet | None = None
+    on_disk: Sequence[Piece] | None = None
+    #: What each column was last read as.
+    schema: dict[str, Column] = field(default_factory=dict)
+
+    @staticmethod
+    def typed(path: Path, clues: Clues, cells: pl.DataFrame, rows: Indices) -> "TableFile":
+        """Rows of a file that stores its types, from these positions in it."""
+        source, numbers = Source.of(cells), pl.Series(rows + 1)
+        layout = Layout(source.native, numbers, label_columns(cells.columns))
+        own = replace(clues, marks=source.clues.marks, has_types=source.clues.has_types)
+        return TableFile(path, layout, own, has_types=True)
 
     @property
     def label(self) -> str:
         """A short name for the table."""
         name = self.path.name or self.path.resolve().name
-        return f"{name} ({self.spelling.sheet})" if self.spelling.sheet else name
+        return f"{name} ({self.sheet})" if self.sheet else name
 
     @property
     def n_rows(self) -> int:
         """The number of rows, in memory or not."""
-        return self.layout.cells.height if self.on_disk is None else self.on_disk.shape[0]
+        return sum(piece.n_rows for piece in self.on_disk or ()) or self.layout.cells.height
 
     def rows_at(self, positions: list[int]) -> pl.DataFrame:
         """A few rows as they were typed."""
         if self.on_disk is None or not positions:
             return self.layout.cells[positions]
-        return pl.concat([self.on_disk.rows.slice(at, 1) for at in positions]).collect()
+        return pl.concat(_rows_at(self.on_disk, np.array([at])) for at in positions)
 
     def whole_column(self, name: str) -> "TableFile":
         """One column with all its rows, even of a table that stays on disk."""
-        if self.on_disk is None:
-            return self
-        with naming(self.path):
-            cells = self.on_disk.rows.select(self.find(name)).collect()
-        return replace(self, layout=_typed_layout(cells, np.arange(cells.height)), on_disk=None)
+        return self if self.on_disk is None else self.part(self.on_disk, [self.find(name)])
 
     def parts(self) -> Iterator["TableFile"]:
         """All the rows in order, in parts that fit in memory."""
-        if self.on_disk is None:
-            yield self
-            return
+        return iter([self]) if self.on_disk is None else (self.part([one]) for one in self.on_disk)
+
+    def part(self, pieces: Sequence[Piece], names: list[str] | None = None) -> "TableFile":
+        """Adjoining pieces of a table on disk, with these columns or all."""
         with naming(self.path):
-            for start, block in self.on_disk.blocks():
-                layout = _typed_layout(block, start + np.arange(block.height))
-                yield replace(self, layout=layout, on_disk=None)
+            cells = pl.concat(piece.read(names) for piece in pieces)
+        part = self.typed(self.path, self.clues, cells, pieces[0].start + np.arange(len(cells)))
+        return replace(self, layout=part.layout, on_disk=None)
 
     @property
     def columns(self) -> list[str]:
@@ -152,9 +166,8 @@ class TableFile:
     def notes(self) -> list[str]:
         """What was left out or assumed, in sentences that name the file."""
         labels = [f"The row labels ({name!r}) were left out." for name in self.layout.labels]
-        return [
-            f"{self.path.name}: {note}" for note in (*self.remarks, *self.layout.notes, *labels)
-        ]
+        notes = (*self.layout.notes, *labels, *sorted(set(self.clues.notes)))
+        return [f"{self.path.name}: " + note for note in notes]
 
     def find(self, name: str) -> str:
         """This file's spelling of a column's name, whatever the letter case and spacing."""
@@ -173,16 +186,21 @@ class TableFile:
         counts = Counter(map(_fold, self._names))  # beside Age and AGE, "age" means neither
         return {_fold(name): name for name in self._names if counts[_fold(name)] == 1}
 
-    def typed(self, names: list[str], text: Collection[str] = ()) -> tuple[pl.DataFrame, list[str]]:
-        """Some columns with their types, and notes on what that assumed."""
-        if self.has_types:
-            column = self.layout.cells.get_column
-            return pl.DataFrame([_stored(column(name), name in text) for name in names]), []
-        spelling = self.spelling
-        reader = ColumnReader(self.layout, self.separator, spelling.decimal, spelling.date_order)
+    def column(self, name: str, known: Column | None = None) -> tuple[Column, pl.Series]:
+        """A column's schema, inferred unless it is `known`, and its values."""
+        cells = self.layout.cells.get_column(self.find(name))
+        decimal = "." if cells.name in self.layout.stored_numbers else self.clues.decimal
+        clues = replace(self.clues, decimal=decimal, rows=self.layout.rows)
         with naming(self.path):
-            frame = reader.read(names, text)
-        return frame, [f"{self.path.name}: {note}" for note in sorted(reader.notes)]
+            if not clues.separator and (cells == grid.UNCALCULATED).any():
+                raise InputError(f"The column {name!r} holds {grid.NO_VALUES}")
+            self.schema[cells.name], values = read_column(cells, known, clues)
+        return self.schema[cells.name], values.alias(name)
+
+    def each(self, function: Callable[[str], Any], names: Sequence[str]) -> list[Any]:
+        """A function of each column's name, on threads if the table is long."""
+        is_long = self.layout.cells.height > _THREADED_ROWS
+        return thread_map(function, names) if is_long else list(map(function, names))
 
 
 def _fold(name: str) -> str:
@@ -192,23 +210,28 @@ def _fold(name: str) -> str:
 
 
 def open_table(
-    path: str | os.PathLike[str], spelling: Spelling, most_cells: float = math.inf
+    path: str | os.PathLike[str],
+    clues: Clues,
+    sheet: str | None,
+    encoding: str | None,
+    fits: Callable[[int], bool] = lambda n_cells: True,
+    every_row: bool = False,
 ) -> TableFile:
-    """Find the table in a file. The file's content decides its kind, not its name.
-
-    Parquet data of more than `most_cells` stays on disk.
-    """
+    """Find the table in a file. Parquet data stays on disk unless it `fits` in memory."""
     path = Path(path).expanduser()
     with naming(path):
-        if parquet := find_parquet(path):
-            return _open_parquet(parquet, spelling, most_cells)
+        if pieces := find_parquet(path):
+            return _open_parquet(path, clues, pieces, fits)
         grid.check_size(path.stat().st_size, grid.MOST_TEXT_BYTES)
+        if path.suffix.lower() in READERS:
+            table = read_statistical(path)
+            return TableFile.typed(path, clues, table, np.arange(len(table)))
         data = _unpacked(path.read_bytes())
-        if data.startswith(_WORKBOOKS):
-            cells = read_workbook(data, spelling.sheet)
-        else:
-            cells = read_delimited(data, spelling.encoding)
-        return TableFile(path, find_table(cells), spelling, cells.separator, remarks=cells.notes)
+        is_book = data.startswith(_WORKBOOKS)
+        cells = read_workbook(data, sheet) if is_book else read_delimited(data, encoding)
+        layout = find_table(cells, every_row=every_row)
+        own = replace(clues, marks=marks_of(layout.cells), separator=cells.separator)
+        return TableFile(path, layout, own, sheet)
 
 
 @contextmanager
@@ -217,7 +240,8 @@ def naming(path: Path) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"Cannot read {path}. " + error.text) from None
+        lead = f"In {path}: " if isinstance(error, StrayError) else f"Cannot read {path}. "
+        raise type(error)(lead + error.text) from error
     except FileNotFoundError:
         raise InputError(f"There is no file {path}.") from None
     except (OSError, EOFError, zlib.error, pl.exceptions.PolarsError) as error:
@@ -238,28 +262,21 @@ def _unpacked(data: bytes) -> bytes:
     return unpacked.getvalue()
 
 
-def _open_parquet(parquet: Parquet, spelling: Spelling, most_cells: float) -> TableFile:
-    n_rows, width = parquet.shape
-    if not n_rows:
-        raise InputError("It has no rows of data.")
-    if n_rows * width <= most_cells:
-        layout = _typed_layout(parquet.rows.collect(), np.arange(n_rows))
-        return TableFile(parquet.path, layout, spelling, has_types=True)
+def _open_parquet(
+    path: Path, clues: Clues, pieces: list[Piece], fits: Callable[[int], bool]
+) -> TableFile:
+    n_rows, width = sum(piece.n_rows for piece in pieces), len(pieces[0].schema)
+    if fits(n_rows * width):
+        cells = pl.concat(thread_map(Piece.read, pieces))
+        return TableFile.typed(path, clues, cells, np.arange(n_rows))
     size = min(n_rows, max(1, _SAMPLED_CELLS // width))
     rows = np.sort(np.random.default_rng(0).choice(n_rows, size, replace=False))
-    sample = [
-        block[rows[(rows >= start) & (rows < start + block.height)] - start]
-        for start, block in parquet.blocks()
-    ]
-    layout = _typed_layout(pl.concat(sample), rows)
-    return TableFile(parquet.path, layout, spelling, has_types=True, on_disk=parquet)
+    return replace(TableFile.typed(path, clues, _rows_at(pieces, rows), rows), on_disk=pieces)
 
 
-def _typed_layout(cells: pl.DataFrame, positions: Indices) -> Layout:
-    return Layout(cells, pl.Series(positions + 1), label_columns(cells.columns))
-
-
-def _stored(column: pl.Series, as_text: bool) -> pl.Series:
-    if as_text:
-        return column.cast(pl.String)
-    return column.cast(pl.Float64) if column.dtype.is_decimal() else column
+def _rows_at(pieces: Sequence[Piece], rows: Indices) -> pl.DataFrame:
+    """The rows at some positions, which are in order."""
+    runs = zip(
+        pieces, np.split(rows, rows.searchsorted([p.start for p in pieces[1:]])), strict=True
+    )
+    return pl.concat(piece.read()[own - piece.start] for piece, own in runs if len(own))

@@ -19,32 +19,42 @@ _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
-    """Open a temporary file that takes the place of `path` once it is complete."""
-    final = Path(path).expanduser().resolve()
-    if final.exists() and not final.is_file():
-        raise InputError(f"Cannot write {path}: it is a folder or a device, not a file.")
-    temporary = final.with_name(f".{uuid.uuid4().hex}.partial")
+def _writing(path: str | os.PathLike[str]) -> Iterator[Path]:
     try:
-        final.parent.mkdir(parents=True, exist_ok=True)
-        with temporary.open("xb") as file:
-            if final.exists():
-                temporary.chmod(final.stat().st_mode)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        temporary.replace(final)
+        final = Path(path).expanduser().resolve()
+        if final.exists() and not final.is_file():
+            raise InputError(f"Cannot write {path}: it is a folder or a device, not a file.")
+        yield final
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror or error}.") from None
-    finally:
-        if temporary.exists():
-            temporary.unlink()
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
+    """Open a temporary file that takes the place of `path` once it is complete."""
+    with _writing(path) as final:
+        final.parent.mkdir(parents=True, exist_ok=True)
+        temporary = final.with_name(f".{uuid.uuid4().hex}.partial")
+        try:
+            with temporary.open("xb") as file:
+                if final.exists():
+                    temporary.chmod(final.stat().st_mode)
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            temporary.replace(final)
+        finally:
+            temporary.unlink(missing_ok=True)
 
 
 def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
-    """Refuse to write over an input, under any of its names, or into a folder that is one."""
-    existing = [path for path in inputs if path.exists()]
+    """Refuse what cannot be written, an input under any of its names, or a folder that is one."""
+    existing = [path for path in inputs if os.path.exists(path)]
     for output in outputs:
+        with _writing(output) as final:
+            if not (folder := next(filter(Path.exists, final.parents))).is_dir():
+                raise InputError(f"Cannot write {output}: a file is in the way of its folder.")
+            tempfile.TemporaryFile(dir=folder).close()
         for path in existing:
             if output.exists() and output.samefile(path):
                 raise InputError(

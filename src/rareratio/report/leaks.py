@@ -6,6 +6,7 @@ import polars as pl
 from rareratio.base.checks import listing
 from rareratio.base.findings import Finding
 from rareratio.base.types import Array, Indices, Mask
+from rareratio.tables.special import rounded_twice, single
 from rareratio.tables.stacking import concatenate
 
 _NEARLY_PERFECT = 0.99
@@ -25,9 +26,16 @@ def separating_columns(table: pl.DataFrame, marked: Mask) -> list[str]:
     rng = np.random.default_rng(0)
     sides = [rng.permutation(np.flatnonzero(side))[:_MOST_ROWS] for side in (marked, ~marked)]
     rows = np.concatenate(sides)
-    return [
-        column.name for column in table[rows] if _best_auc(column, marked[rows]) >= _NEARLY_PERFECT
-    ]
+    columns = map(_in_one_rounding, table[rows])
+    return [own.name for own in columns if _best_auc(own, marked[rows]) >= _NEARLY_PERFECT]
+
+
+def _in_one_rounding(column: pl.Series) -> pl.Series:
+    if not column.dtype.is_float():
+        return column
+    x = column.cast(pl.Float64).to_numpy()
+    is_mixed = rounded_twice(np.sort(x)[:, None])
+    return pl.Series(column.name, single(x), nan_to_null=True) if is_mixed else column
 
 
 def between_samples(first: pl.DataFrame, second: pl.DataFrame, samples: str) -> list[Finding]:

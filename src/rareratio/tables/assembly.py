@@ -12,7 +12,9 @@ from rareratio.base.findings import Finding
 from rareratio.base.types import Array, Indices, Matrix
 from rareratio.numerics.objective import scores
 from rareratio.tables.columns import Columns
+from rareratio.tables.ranges import Bounds, Outliers
 from rareratio.tables.schema import POOLED, Column, Term
+from rareratio.tables.special import Cleaning
 
 #: In place of a term's position: a level that has no term, and one that training did not have.
 _NO_TERM, _UNSEEN = -1, -2
@@ -22,25 +24,27 @@ _NO_TERM, _UNSEEN = -1, -2
 class Plan:
     """Where each term comes from.
 
-    `values` and `flags` have two rows: positions among the numeric columns, and among the terms.
-    `slots` gives each category's term for each level, and `spans` the run of all its terms.
+    `values` and `flags` have two rows: positions among the columns of the cleaned numbers or of
+    their marks, and among the terms. `slots` gives each category's term for each level, and
+    `spans` the run of all its terms.
     """
 
     means: Array
     values: Indices
     flags: Indices
-    had_gaps: list[bool]
     slots: dict[str, dict[str | None, int]]
     spans: dict[str, slice]
-    rare_shares: dict[str, float]
+    columns: dict[str, Column]
+    cleaning: Cleaning
+    bounds: Bounds
     sparse: bool
     #: Whether the terms are just the numeric columns.
     plain: bool
 
     @staticmethod
     def of(columns: Sequence[Column], terms: Sequence[Term], is_sparse: bool) -> "Plan":
-        numeric = [c for c in columns if c.type not in ("category", "identifier")]
-        place = {column.name: position for position, column in enumerate(numeric)}
+        cleaning = Cleaning([c for c in columns if c.type not in ("category", "identifier")])
+        place = {(c.name, level): position for position, (c, level) in enumerate(cleaning.marks)}
         slots = {c.name: dict.fromkeys(c.levels, _NO_TERM) for c in columns if c.type == "category"}
         values, flags, spans = list[tuple[int, int]](), list[tuple[int, int]](), dict[str, slice]()
         for position, term in enumerate(terms):
@@ -49,17 +53,19 @@ class Plan:
                 first = spans[term.column].start if term.column in spans else position
                 spans[term.column] = slice(first, position + 1)
             else:
-                (flags if term.is_indicator else values).append((place[term.column], position))
+                own = flags if term.is_indicator else values
+                own.append((place[term.column, term.level], position))
         return Plan(
             np.array([term.mean for term in terms]),
             np.array(values, np.intp).reshape(-1, 2).T,
             np.array(flags, np.intp).reshape(-1, 2).T,
-            [column.missing_rate > 0 for column in numeric],
             slots,
             spans,
-            {column.name: column.rare_share for column in columns},
+            {column.name: column for column in columns},
+            cleaning,
+            Bounds(cleaning.columns, {column: terms[term] for column, term in values}),
             is_sparse,
-            plain=len(values) == len(terms) == len(numeric),
+            plain=len(values) == len(terms) == len(cleaning.columns) and not cleaning.is_needed,
         )
 
     def lookup(self, name: str, levels: Sequence[str | None]) -> Indices:
@@ -70,11 +76,15 @@ class Plan:
 
 
 class Assembly:
-    """One table, ready to be encoded a run of rows at a time, on any thread."""
+    """One table, ready to be encoded a run of rows at a time, on any thread.
 
-    def __init__(self, plan: Plan, columns: Columns) -> None:
+    Unless it is the `training` table, it keeps track of what training did not have.
+    """
+
+    def __init__(self, plan: Plan, columns: Columns, *, training: bool = False) -> None:
         self._plan, self._columns = plan, columns
-        self._gap_counts: list[Indices] = []
+        self._mark_counts: list[Indices] = []
+        self._outliers = None if training else Outliers(plan.bounds)
         self._lookups = {
             name: plan.lookup(name, labels.levels)
             for name, labels in columns.labels.items()
@@ -90,28 +100,34 @@ class Assembly:
             x = self._columns.matrix(rows)
             with np.errstate(over="ignore", invalid="ignore"):
                 if np.isfinite((z := scores(x, raw, offset)).sum()):
+                    self._watch(x)
                     return z, x
         x = self.terms(rows)
         return scores(x, raw, offset), x
 
+    def _watch(self, numbers: Matrix) -> None:
+        if self._outliers is not None:
+            self._outliers.add(numbers)
+
     def terms(self, rows: slice | None = None) -> Matrix:
         """The terms of some rows, or all. Clean numbers pass through uncopied."""
         plan, numbers = self._plan, self._columns.matrix(rows)
-        clean = _is_clean(numbers)
-        if not clean:
-            self._columns.refuse_infinity(numbers, 0 if rows is None else rows.start)
-        if not isinstance(numbers, np.ndarray):
-            if plan.sparse and plan.plain:
-                return numbers
+        if not (clean := _is_clean(numbers)):
+            numbers = self._columns.finite(numbers, 0 if rows is None else rows.start)
+        if not (isinstance(numbers, np.ndarray) or (plan.sparse and plan.plain)):
             numbers = numbers.toarray()
-        if clean and plan.plain:
+        if plan.plain and (clean or not isinstance(numbers, np.ndarray)):
+            self._watch(numbers)
             return numbers
-        values = numbers[:, plan.values[0]].astype(float, copy=False)
-        flags = np.isnan(numbers[:, plan.flags[0]])
-        if not clean:
-            gaps = np.isnan(values)
-            np.copyto(values, plan.means[plan.values[1]], where=gaps)
-            self._gap_counts.append(gaps.sum(axis=0))
+        numbers, marks = plan.cleaning(numbers)
+        self._watch(numbers)
+        values, flags = (
+            numbers[:, plan.values[0]].astype(float, copy=False),
+            marks[:, plan.flags[0]],
+        )
+        if not clean or plan.cleaning.is_needed:
+            np.copyto(values, plan.means[plan.values[1]], where=np.isnan(values))
+            self._mark_counts.append(marks.sum(axis=0))
         labels = self._columns.labels
         slots = {n: self._lookups[n][labels[n].codes[rows or slice(None)]] for n in plan.spans}
         build = self._sparse if plan.sparse and not plan.plain else self._dense
@@ -147,21 +163,40 @@ class Assembly:
         return x
 
     def warn_of_novelties(self) -> None:
-        """Name the levels, and the gaps in the rows encoded so far, that training did not have."""
+        """Name the levels, and the gaps and outliers so far, that training did not have."""
         for name in self._lookups:
             labels, known = self._columns.labels[name], self._plan.slots[name]
             if any(unlisted := [level not in known for level in labels.levels]):
                 counts = np.bincount(labels.codes, minlength=len(unlisted)) * unlisted
-                # Rare levels are expected about as often as in training, and are not named then.
-                rare = min(2 * self._plan.rare_shares[name], 1.0)
-                if special.bdtrc(counts.sum() - 1, len(labels.codes), rare) < 0.01:
-                    levels = [labels.levels[code] for code in counts.nonzero()[0]]
+                levels, column = (
+                    [labels.levels[k] for k in counts.nonzero()[0]],
+                    self._plan.columns[name],
+                )
+                rate = column.rare_share + column.missing_rate * (levels == [None])
+                if self._is_news(counts.sum(), rate):
                     _warn_of(name, levels, counts.sum(), pooled=POOLED in known)
-        if self._gap_counts:
-            names, totals = self._columns.numeric_names, np.sum(self._gap_counts, axis=0)
-            for column, count in zip(self._plan.values[0], totals, strict=True):
-                if not self._plan.had_gaps[column]:
-                    _warn_of(names[column], [None], count)
+        if self._mark_counts:
+            self._warn_of_marks(np.sum(self._mark_counts, axis=0))
+        if self._outliers is not None:
+            self._outliers.report(self._columns.n_rows)
+
+    def _warn_of_marks(self, counts: Indices) -> None:
+        marks = self._plan.cleaning.marks
+        used = {marks[position][0].name for position in self._plan.values[0]}
+        counts[self._plan.flags[0]] = 0
+        for position in counts.nonzero()[0]:
+            column, level = marks[position]
+            redundant = not column.rare_share and (level is not None or column.missing_rate)
+            if (
+                column.name in used
+                and not redundant
+                and self._is_news(counts[position], column.rare_share)
+            ):
+                _warn_of(column.name, [level], counts[position])
+
+    def _is_news(self, count: int, rate: float) -> bool:
+        """What was too rare to estimate is expected about as often as in training."""
+        return special.bdtrc(count - 1, self._columns.n_rows, min(2 * rate, 1.0)) < 0.01
 
 
 def _warn_of(name: str, levels: list[str | None], count: int, *, pooled: bool = False) -> None:
@@ -171,7 +206,7 @@ def _warn_of(name: str, levels: list[str | None], count: int, *, pooled: bool = 
         fate = "count among the rare levels" if pooled and named else "get the column's average"
         text = (
             f"Column {name!r} has {' and '.join(found)} in {count:,} row{'s' * int(count > 1)}, "
-            f"unseen in training. Such rows {fate}."
+            f"unseen in training or too rare there. Such rows {fate}."
         )
         warn(Finding("unseen value", text))
 

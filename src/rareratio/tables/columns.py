@@ -1,7 +1,7 @@
 """Any table in memory, read into one form: numbers and labels by column."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Integral
 from typing import Any
@@ -10,18 +10,21 @@ import numpy as np
 from scipy import sparse
 
 from rareratio.base.checks import check_column, listing
-from rareratio.base.errors import InputError
+from rareratio.base.errors import InputError, warn
+from rareratio.base.findings import Finding
 from rareratio.base.threads import thread_map
 from rareratio.base.types import Indices, Matrix, TableLike
 from rareratio.numerics.partitions import is_dask
 from rareratio.tables.frames import ArrayTable, Frame, access_to
-from rareratio.tables.values import Labels, as_numbers, type_of, type_of_text
+from rareratio.tables.inference import MOST_CODES, SAMPLED_CELLS, Clues, TextColumn, likely_type
+from rareratio.tables.notation import is_word, shown_marks
+from rareratio.tables.schema import LARGEST_CODE, MOST_LEVELS, Column
+from rareratio.tables.values import Labels, as_numbers, stray, type_of
 
 #: Squares of larger values overflow when they are summed.
 _LARGEST = 1e140
 #: From this many rows on, columns are read and copied on threads.
 _LONG = 100_000
-_TEXT_SAMPLE = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,16 +77,20 @@ class Columns:
     def numeric_names(self) -> list[str]:
         return [name for name in self.types if name not in self.labels]
 
-    def refuse_infinity(self, numbers: Matrix, first_row: int = 0) -> None:
-        """Raise an error that names the first infinite or enormous value in a run of rows."""
+    def finite(self, numbers: Matrix, first_row: int = 0) -> Matrix:
+        """A run of rows, or an error that names its first infinite or enormous value."""
         if sparse.issparse(numbers):
             entries = numbers.tocoo()
             bad = ~(np.abs(entries.data) <= np.float64(_LARGEST))
             rows, positions = entries.row[bad], entries.col[bad]
         elif (bad := np.abs(numbers) > np.float64(_LARGEST)).any():
+            numbers = np.where(
+                np.isfinite(numbers) & (np.abs(numbers) > LARGEST_CODE), np.nan, numbers
+            )
+            bad &= ~np.isnan(numbers)
             rows, positions = bad.nonzero()
         else:
-            return
+            return numbers
         if len(rows):
             value = numbers[rows[0], positions[0]]
             found = "infinity" if np.isinf(value) else "NaN" if np.isnan(value) else f"{value:g}"
@@ -92,6 +99,7 @@ class Columns:
                 f"{first_row + rows[0]} (counting from 0). Replace it with a number below "
                 f"{_LARGEST:g}, or in a dense table with a missing value."
             )
+        return numbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,33 +152,97 @@ class Source:
         """Some rows, by position."""
         return Source(type(self.access)(getattr(self.native, "iloc", self.native)[rows]))
 
+    @cached_property
+    def declared(self) -> list[str | None]:
+        return self.access.declared_types()
+
+    @cached_property
+    def _sample(self) -> "Source":
+        return self.rows(slice(None, None, max(1, self.shape[0] // SAMPLED_CELLS)))
+
+    @cached_property
+    def clues(self) -> Clues:
+        """What the table as a whole says of its text. Measurements as text show it unparsed."""
+        sample = self._sample
+        text = [j for j, kind in enumerate(self.declared) if kind in ("text", None)]
+        cells = [[v for v in sample.access.values(j).tolist() if isinstance(v, str)] for j in text]
+        many = (list(set(own)) for own in cells if len(set(own)) > MOST_CODES)
+        has_types = "number" in self.declared or "number" not in map(likely_type, many)
+        numbers = set().union(*(own for own in cells if not any(map(is_word, own))))
+        return Clues(marks=shown_marks(numbers), has_types=has_types)
+
     def types(self, positions: Sequence[int] | None = None) -> dict[str, str]:
         """The inferred types of the columns at these positions, or of all."""
-        declared, names = self.access.declared_types(), self.names
-        chosen = range(len(names)) if positions is None else positions
-        types = {j: declared[j] or type_of(self.access.values(j), names[j]) for j in chosen}
-        if text := [j for j, kind in types.items() if kind == "text"]:
-            sample = self.rows(slice(None, None, max(1, self.shape[0] // _TEXT_SAMPLE))).access
-            types |= {j: type_of_text(sample.labels(j)) for j in text}
-        return {names[j]: kind for j, kind in types.items()}
+        chosen = range(len(self.names)) if positions is None else positions
+        return {self.names[j]: self.plain_type(j) or self.column(j)[0].type for j in chosen}
 
-    def read(self, types: dict[str, str], positions: Sequence[int]) -> Columns:
-        """The columns at these positions, by the names and types given, with one matrix."""
-        renamed = dict(zip(positions, types, strict=True))
-        names = tuple(renamed.get(position, name) for position, name in enumerate(self.names))
-        return Columns.join([Reader(names, types, by_name=False).read(self)])
+    def _kind(self, position: int) -> str:
+        return self.declared[position] or type_of(
+            self.access.values(position), self.names[position]
+        )
+
+    def plain_type(self, position: int) -> str | None:
+        """A column's type, if its dtype or a few of its cells show it."""
+        if (kind := self._kind(position)) != "text":
+            return kind
+        cells = self._sample.labels(position).levels
+        return "category" if likely_type(cells) == "category" else None
+
+    def labels(self, position: int) -> Labels:
+        try:
+            return self.access.labels(position)
+        except TypeError:
+            type_of(self.access.values(position), self.names[position])  # names the odd cell
+            raise
+
+    def column(
+        self, position: int, known: Column | None = None, clues: Clues | None = None
+    ) -> tuple[Column, Any]:
+        """A column's schema, inferred unless it is `known`, and its numbers or its `Labels`."""
+        name = self.names[position]
+        if (known.type if known else self.plain_type(position)) != "category":
+            if (kind := self._kind(position)) not in ("text", "category"):
+                return _typed(known, Column(name, kind), self.access.values(position))
+            own = clues or (Clues() if known else replace(self.clues, notes=[]))
+            column, numbers = TextColumn(name, self.labels(position), own).read(known)
+            for note in () if clues else own.notes:
+                warn(Finding("assumed", note))
+            if numbers is not None:
+                return column, numbers
+        labels = self.labels(position)
+        if known and known.levels:
+            return known, labels.spelt_as(known)
+        levels = tuple(labels.levels) if len(labels.levels) <= MOST_LEVELS else ()
+        return Column(name, "category", levels=levels, n_values=self.shape[0]), labels
+
+
+def _typed(known: Column | None, own: Column, values: Any) -> tuple[Column, Any]:
+    """A column that holds no text. One without values fits any type."""
+    numbers = as_numbers(values)
+    if known and (known.type == own.type or (known.type, own.type) == ("number", "boolean")):
+        return known, numbers
+    wrong = ~np.isnan(numbers)
+    if known is None:
+        return replace(own, missing_rate=float(not wrong.any())), numbers
+    if (known.type, own.type) == ("boolean", "number"):
+        wrong &= (numbers < 0) | (numbers > 1)
+    if wrong.any():
+        raise stray(known, str(values[wrong][0]) if own.type == "date" else values[wrong][0])
+    return known, numbers
 
 
 @dataclass(frozen=True, eq=False)
 class Reader:
     """Reads the columns that have `types` from any table whose columns are `names`.
 
-    Frames are matched by name if `by_name`, and everything else by position.
+    Frames are matched by name if `by_name`, and everything else by position. Text is read as the
+    `known` columns say.
     """
 
     names: tuple[str, ...]
     types: dict[str, str]
     by_name: bool
+    known: dict[str, Column] = field(default_factory=dict)
 
     def positions(self, source: Source, where: str = "the table") -> Sequence[int]:
         """Where each column with a type is in the table."""
@@ -197,6 +269,9 @@ class Reader:
     def _kinds(self) -> set[str]:
         return set(self.types.values())
 
+    def column(self, name: str) -> Column:
+        return self.known.get(name) or Column(name, self.types[name])
+
     def read(self, source: Source) -> Columns:
         access, positions, (n_rows, width) = source.access, self.positions(source), source.shape
         whole = positions == range(width) and self._kinds <= {"number", "boolean"}
@@ -210,31 +285,13 @@ class Reader:
         numbers = None
         if numeric and "date" not in self._kinds and not whole:
             numbers = access.matrix([where[name] for name in numeric])
-        if numbers is None:
-            declared = access.declared_types() if numeric else []
-            numbers = [
-                _numbers(access, where[name], name, declared[where[name]], self.types[name])
-                for name in numeric
-            ]
-        labels = _each_column(lambda name: _labels(access, where[name], name), text, n_rows)
-        return Columns(self.types, n_rows, numbers, dict(zip(text, labels, strict=True)))
 
+        def read(name: str) -> Any:
+            return source.column(where[name], self.column(name))[1]
 
-def _numbers(
-    access: ArrayTable, position: int, name: str, declared: str | None, wanted: str
-) -> Any:
-    if declared != "text":
-        return as_numbers(access.values(position), name, wanted)
-    labels = access.labels(position)  # quicker than making a Python string of every cell
-    return as_numbers(np.array(labels.levels, object), name, wanted)[labels.codes]
-
-
-def _labels(access: ArrayTable, position: int, name: str) -> Labels:
-    try:
-        return access.labels(position)
-    except TypeError:
-        type_of(access.values(position), name)  # names the cell that cannot be a level
-        raise
+        numbers = list(map(read, numeric)) if numbers is None else numbers
+        labels = dict(zip(text, _each_column(read, text, n_rows), strict=True))
+        return Columns(self.types, n_rows, numbers, labels)
 
 
 def _each_column(function: Any, columns: Sequence[Any], n_rows: int) -> list[Any]:

@@ -1,7 +1,8 @@
 """The one encoder: from a table's columns to a matrix of terms, the same way every time."""
 
+import sys
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, TypeAlias
@@ -56,11 +57,17 @@ class Encoder:
 
     @cached_property
     def reader(self) -> Reader:
-        return Reader(self.names, self.types, self.by_name)
+        return Reader(self.names, self.types, self.by_name, {c.name: c for c in self.columns})
 
     @cached_property
     def _plan(self) -> Plan:
         return Plan.of(self.columns, self.terms, self.sparse)
+
+    @property
+    def leaves_as_is(self) -> bool:
+        """Whether the terms of the training table are just its columns."""
+        changed = (c.levels or c.missing_rate or c.special or c.rounded for c in self.columns)
+        return len(self.terms) == len(self.types) and not any(changed)
 
     @property
     def scaling(self) -> Scaling:
@@ -77,6 +84,25 @@ class Encoder:
         """An encoder that no longer makes the terms at these positions."""
         kept = tuple(term for position, term in enumerate(self.terms) if position not in reasons)
         return replace(self.noting(reasons), terms=kept)
+
+    def spelt_as(self, schema: Mapping[str, Column]) -> "Encoder":
+        """An encoder that knows how its columns were written, before they were read as numbers."""
+
+        def spelt(column: Column) -> Column:
+            own = schema.get(column.name, column)
+            return replace(column, unit=own.unit, decimal=own.decimal, date_order=own.date_order)
+
+        return replace(self, columns=tuple(map(spelt, self.columns)))
+
+    def by_column(self, slopes: Array, names: Sequence[str]) -> Array:
+        """The size of each column's slope, or of one that would move the score as its terms do."""
+        own = dict(zip(names, slopes.T, strict=True))
+        spread, unit = np.zeros((len(self.names), len(slopes))), np.ones(len(self.names))
+        place = {name: position for position, name in enumerate(self.names)}
+        for term in reversed(self.terms):
+            spread[place[term.column]] += (own.get(term.name, 0.0) * term.sd) ** 2
+            unit[place[term.column]] = term.sd or 1.0
+        return np.sqrt(spread.T) / unit
 
     def describe(self) -> Table:
         """Each column's inferred type, its share of missing values, and what was left out."""
@@ -95,7 +121,10 @@ class Encoder:
 
     def _note(self, column: Column, with_terms: set[str | None]) -> str:
         parts = {"date": ["in days"], "identifier": ["left out"]}.get(column.type, [])
-        names = {level: level_term_name(column.name, level) for level in (*column.levels, None)}
+        parts += [f"in {column.unit}"] * bool(column.unit)
+        codes = list(map(column.shown, column.special))
+        parts += [f"special value {code}" for code in codes]
+        names = {v: level_term_name(column.name, v) for v in (*column.levels, *codes, None)}
         if column.levels:
             against = [v for v in set(column.levels) - with_terms if names[v] not in self.left_out]
             parts.append(f"{len(column.levels):,} level{'s' * (len(column.levels) > 1)}")
@@ -112,9 +141,9 @@ class Encoder:
         self.reader.positions(source)
         return source
 
-    def assembly(self, columns: Columns) -> Assembly:
+    def assembly(self, columns: Columns, *, training: bool = False) -> Assembly:
         """Columns that `reader` has read, ready to be encoded in runs of rows."""
-        return Assembly(self._plan, columns)
+        return Assembly(self._plan, columns, training=training)
 
     def slices(self, columns: Columns) -> list[slice]:
         """Runs of rows whose terms fit in a core's cache."""
@@ -191,6 +220,25 @@ class Encoder:
         return partitions.array(lambda part, o: apply(part, offset=o), example, offsets)
 
 
+class _Slopes:
+    """``coef_``, which has a slope for each term, but for scikit-learn's selectors each column.
+
+    They take the k-th slope for that of the k-th column, which gaps and categories upset, and they
+    give an estimator no way to say so.
+    """
+
+    def __get__(self, model: Any, kind: type | None = None) -> Any:
+        if (slopes := getattr(model, "__dict__", {}).get("coef_")) is None:
+            raise AttributeError("coef_ is set only by a fit.")
+        caller = sys._getframe(1).f_globals.get("__name__", "")
+        if not caller.startswith("sklearn.feature_selection"):
+            return slopes
+        return model.encoder_.by_column(slopes, model.term_names_)
+
+    def __set__(self, model: Any, slopes: Any) -> None:
+        vars(model)["coef_"] = slopes
+
+
 class ReadsTables:
     """The attributes by which scikit-learn knows what an estimator was fitted on."""
 
@@ -205,6 +253,8 @@ class ReadsTables:
         if not self.encoder_.by_name:
             raise AttributeError("feature_names_in_ is set only by a fit to a frame.")
         return np.array(self.encoder_.names, dtype=object)
+
+    coef_: Any = _Slopes()
 
 
 def _as_dense(x: Matrix, _: Array | None) -> Array:

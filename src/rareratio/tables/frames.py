@@ -7,6 +7,7 @@ numbers, many times faster than a route that is common to both.
 import sys
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
@@ -17,7 +18,8 @@ from scipy import sparse
 from rareratio.base.checks import listing
 from rareratio.base.errors import InputError
 from rareratio.base.types import Matrix, TableLike
-from rareratio.tables.values import SECONDS_PER_DAY, TYPE_OF_KIND, Labels
+from rareratio.tables.dates import SECONDS_PER_DAY
+from rareratio.tables.values import TYPE_OF_KIND, Labels
 
 #: Up to this many rows, the cost of a call outweighs the cost of the values.
 _SHORT = 200
@@ -65,17 +67,36 @@ class Frame(ArrayTable):
             raise InputError(f"Columns need different names, but {twice} occurs more than once.")
         return names
 
+    @cached_property
+    def _dtypes(self) -> list[Any]:
+        dtypes = self.table.dtypes
+        return dtypes if isinstance(dtypes, list) else dtypes.tolist()
+
     def series(self, position: int) -> Any:
+        raise NotImplementedError
+
+    def spread(self) -> "Frame":
+        """The frame with each column of equally long lists as columns like ``pixel[1/3]``."""
         raise NotImplementedError
 
 
 class PandasFrame(Frame):
-    @cached_property
-    def _dtypes(self) -> list[Any]:
-        return self.table.dtypes.tolist()
-
     def series(self, position: int) -> Any:
         return self.table.iloc[:, position]
+
+    def spread(self) -> "Frame":
+        pandas, table = sys.modules["pandas"], self.table
+        for j, dtype in reversed(list(enumerate(self._dtypes))):
+            if dtype.kind != "O" or not dtype.name.startswith(
+                ("object", "list", "large_list", "fixed")
+            ):
+                continue
+            if len(table) and isinstance(table.iat[0, j], list | np.ndarray):
+                with suppress(ValueError):  # lists of several lengths
+                    x = np.array(self.series(j).tolist())
+                    own = pandas.DataFrame(x, table.index, _item_names(self.names[j], x.shape[1]))
+                    table = pandas.concat([table.iloc[:, :j], own, table.iloc[:, j + 1 :]], axis=1)
+        return self if table is self.table else PandasFrame(table)
 
     def declared_types(self) -> list[str | None]:
         by_name = {
@@ -122,11 +143,23 @@ class PolarsFrame(Frame):
     def series(self, position: int) -> Any:
         return self.table.to_series(position)
 
+    def spread(self) -> "Frame":
+        if _polars_lists().isdisjoint(map(type, self._dtypes)):
+            return self
+        columns = []
+        for column in self.table:
+            lists = column.arr.to_list() if hasattr(column.dtype, "size") else column
+            is_list = type(column.dtype) in _polars_lists()
+            lengths = lists.list.len().drop_nulls().unique().to_list() if is_list else []
+            names = _item_names(column.name, *lengths) if len(lengths) == 1 else []
+            columns += [lists.list.get(k).alias(name) for k, name in enumerate(names)] or [column]
+        return PolarsFrame(type(self.table)(columns))
+
     def declared_types(self) -> list[str | None]:
         known = _polars_types()
         return [
             "number" if dtype.is_numeric() else known.get(dtype.base_type())
-            for dtype in self.table.dtypes
+            for dtype in self._dtypes
         ]
 
     def values(self, position: int) -> Any:
@@ -164,7 +197,8 @@ class PolarsFrame(Frame):
         if len(self.table) > _COPIED_AT_ONCE:
             return None
         part = self.table if positions is None else self.table[:, positions]
-        return part.to_numpy() if set(map(type, part.dtypes)) <= _polars_numbers() else None
+        dtypes = self._dtypes if positions is None else part.dtypes
+        return part.to_numpy() if set(map(type, dtypes)) <= _polars_numbers() else None
 
 
 def access_to(table: TableLike) -> ArrayTable:
@@ -173,7 +207,7 @@ def access_to(table: TableLike) -> ArrayTable:
         return ArrayTable(table)
     for library, kind in (("pandas", PandasFrame), ("polars", PolarsFrame)):
         if library in sys.modules and isinstance(table, sys.modules[library].DataFrame):
-            return kind(table)
+            return kind(table).spread()
     if sparse.issparse(table):
         return ArrayTable(_as_csr(table))
     if isinstance(table, np.ndarray | list | tuple):
@@ -184,7 +218,7 @@ def access_to(table: TableLike) -> ArrayTable:
     if isinstance(frame, nw.LazyFrame):
         raise InputError("This takes a table in memory; call collect() on the lazy frame first.")
     if isinstance(frame, nw.DataFrame):
-        return PolarsFrame(frame.to_polars())
+        return PolarsFrame(frame.to_polars()).spread()
     return ArrayTable(_as_array(table))
 
 
@@ -206,6 +240,16 @@ def _as_array(table: TableLike) -> Any:
         raise InputError("The rows of the table are not all of the same length.") from None
     # NumPy turns the numbers of a mixed list into text.
     return np.array(table, dtype=object) if array.dtype.kind == "U" else array
+
+
+def _item_names(name: str, length: int) -> list[str]:
+    """The length is in each name, so that longer lists are not later cut short in silence."""
+    return [f"{name}[{item + 1}/{length}]" for item in range(length)]
+
+
+@lru_cache(1)
+def _polars_lists() -> set[Any]:
+    return {sys.modules["polars"].List, sys.modules["polars"].Array}
 
 
 @lru_cache(16)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -19,8 +19,12 @@ from rareratio.tables.encoder import Encoder
 from rareratio.tables.outcome import Outcome, label_weights, read_labels
 from rareratio.tables.per_row import PerRow, read_per_row, with_trials
 from rareratio.tables.profile import Profile
-from rareratio.tables.schema import Term
+from rareratio.tables.schema import Column, Term
+from rareratio.tables.special import Cleaning, inspected, sampled_rows
 from rareratio.tables.stacking import Stacked
+
+#: One pass: the sum of a function over the table's blocks of read columns.
+Pass: TypeAlias = Callable[[Callable[[Block], Any]], Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,11 +76,14 @@ def load(
     reader = table.reader(categorical)
     declared = {reader.names[j] for j in column_positions(categorical, reader.names, "categorical")}
 
-    def encoder_of(profile: Profile, some: Block) -> tuple[Encoder, str | None]:
+    def encoder_of(profile: Profile, some: Block, each: Pass) -> tuple[Encoder, str | None]:
         """From the profile and some of the rows, which also tell what the weights are."""
         kind = kind_of_weights(weight_type, some, profile.n_rows)
+        known = reader.known
+        if not table.is_sparse:
+            profile, known = _cleaned(reader, profile, some, each, counts=kind == "counts")
         encoder = (profile.of_counts() if kind == "counts" else profile).encoder(
-            by_name=reader.by_name, declared=declared, every_level=every_level, pooled=pooled
+            known, by_name=reader.by_name, declared=declared, every_level=every_level, pooled=pooled
         )
         width = len(encoder.terms)
         mostly_indicators = width > 8 * len(reader.names) and width * profile.n_rows > 2_000_000
@@ -90,17 +97,40 @@ def load(
     return replace(data, rows=rows, design=design)
 
 
+def _cleaned(
+    reader: Reader, profile: Profile, some: Block, each: Pass, *, counts: bool
+) -> tuple[Profile, dict[str, Column]]:
+    """Find special values and mixed roundings. If there are any, profile the table without them."""
+    names = some.x.numeric_names
+    found = inspected(
+        lambda position: reader.column(names[position]),
+        some.x.matrix()[sampled_rows(some.event, some.weight)],
+        profile.moments.ends,
+        lambda function: each(partial(_tallied, function, counts)),
+    )
+    if not found:
+        return profile, reader.known
+    cleaning = Cleaning([found.get(name) or reader.column(name) for name in names])
+    return each(partial(Profile.of, cleaning=cleaning)), reader.known | found
+
+
+def _tallied(function: Callable[[Any, Any], Any], counts: bool, block: Block) -> Any:
+    times = block.weights if counts else 1.0 * (block.weights > 0)
+    rows = MemoryRows(Block(block.x.matrix(), block.event, times))
+    return rows.sum(lambda part: function(part.x, part.weight))
+
+
 def _load(
     table: Stacked,
     reader: Reader,
     per_row: PerRow,
     resolve: Callable[[dict[Any, float]], Outcome],
-    encoder_of: Callable[[Profile, Block], tuple[Encoder, str | None]],
+    encoder_of: Callable[[Profile, Block, Pass], tuple[Encoder, str | None]],
 ) -> tuple[Data, str | None]:
     columns = table.read(reader)
     block = read_per_row(columns, columns.n_rows, **per_row)
     outcome = resolve(label_weights(block.event, block.weight))
-    encoder, kind = encoder_of(Profile.of(columns, block.weight, block.event), block)
+    encoder, kind = encoder_of(Profile.of(block), block, lambda function: function(block))
     return Data(encoder, outcome, MemoryRows(*_encoded(encoder, _marked(outcome, block)))), kind
 
 
@@ -122,11 +152,10 @@ def _encoded(encoder: Encoder, block: Block, *, profiled: bool = True) -> list[B
     Columns that are `profiled` went into the encoder, so they hold nothing that it has not seen.
     """
     columns: Columns = block.x
-    plain = not columns.labels and len(encoder.terms) == len(columns.types)
-    if profiled and plain and (block.weight is None or block.weight.all()):
+    if profiled and encoder.leaves_as_is and (block.weight is None or block.weight.all()):
         return [replace(block, x=columns.matrix())]
     encoder.check_size(columns.n_rows)
-    assembly, rest = encoder.assembly(columns), replace(block, x=None)
+    assembly, rest = encoder.assembly(columns, training=profiled), replace(block, x=None)
 
     def encode(rows: slice) -> Block:
         part = replace(rest.take(rows), x=assembly.terms(rows), key=(*block.key, rows.start))
@@ -151,7 +180,7 @@ def _load_lazily(
     reader: Reader,
     per_row: PerRow,
     resolve: Callable[[dict[Any, float]], Outcome],
-    encoder_of: Callable[[Profile, Block], tuple[Encoder, str | None]],
+    encoder_of: Callable[[Profile, Block, Pass], tuple[Encoder, str | None]],
 ) -> tuple[Data, str | None]:
     """One pass gives the encoder, the totals and the preview."""
     partitions, pieces = table.partitions, _split(table, per_row)
@@ -165,7 +194,11 @@ def _load_lazily(
         sums[label] += count_and_weight
     outcome = resolve({label: weight for label, (_, weight) in sums.items()})
     some = Block.join([replace(block, x=np.empty((len(block), 0))) for block in glimpses])
-    encoder, kind = encoder_of(profile, replace(some, x=Columns.join([b.x for b in glimpses])))
+    encoder, kind = encoder_of(
+        profile,
+        replace(some, x=Columns.join([block.x for block in glimpses])),
+        lambda function: total(partitions.each(partial(_on_partition, function, reader), pieces)),
+    )
     few = [part for block in glimpses for part in _encoded(encoder, _marked(outcome, block))]
     parts = partitions.each(partial(_encode_partition, encoder, outcome, True), pieces)
     rows = DaskRows(parts, MemoryRows(Block.join(few)))
@@ -184,6 +217,10 @@ def _read_partition(reader: Reader, position: int, table: TableLike, per_row: Pe
     return replace(read_per_row(columns, columns.n_rows, **per_row), key=(position,))
 
 
+def _on_partition(function: Callable[[Block], Any], reader: Reader, *partition: Any) -> Any:
+    return function(_read_partition(reader, *partition))
+
+
 def _survey(reader: Reader, size: int, *partition: Any) -> tuple[Profile, list[Any], list[Block]]:
     """A partition's profile, each label's count and weight, and about `size` of its rows."""
     block = _read_partition(reader, *partition)
@@ -195,7 +232,7 @@ def _survey(reader: Reader, size: int, *partition: Any) -> tuple[Profile, list[A
     tallies = [(label, counts[label], weight) for label, weight in weights.items()]
     glimpse = replace(block, x=None).take(np.arange(len(block))[few])
     return (
-        Profile.of(columns, block.weight, block.event),
+        Profile.of(replace(block, x=columns)),
         tallies,
         [replace(glimpse, x=columns.take(few))],
     )

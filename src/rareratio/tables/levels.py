@@ -8,10 +8,9 @@ import numpy as np
 
 from rareratio.base.types import Array, Matrix
 from rareratio.numerics.gram import dense
-from rareratio.tables.schema import FEWEST_ROWS, POOLED
+from rareratio.tables.schema import FEWEST_ROWS, MOST_LEVELS, POOLED
 from rareratio.tables.values import Labels
 
-MOST_LEVELS = 10_000
 #: An identifier has at least so many values, each with at most so many rows on average.
 _FEWEST_IDENTIFIERS, _MOST_ROWS_EACH = 20, 50
 _COMPARED_ROWS = 2_000
@@ -76,12 +75,15 @@ class LevelCounts:
         # Just under a half, since two samples can hold the same identifiers.
         return bool(len(self) >= 0.45 * n_rows or shared or (pooled and mostly_rare))
 
-    def shares(self, *, pooled: bool) -> tuple[dict[str | None, float], float]:
+    def shares(self, *, pooled: bool, gaps: bool) -> tuple[dict[str | None, float], float]:
         """The share of each level that is kept, in order, and that of the rows of the others.
 
         Rare levels become one. If they are too few even together, they count as unseen.
+        Missing is a level only with `gaps`.
         """
         weights, rare = self.weights.copy(), self.rare if pooled else []
+        if not gaps and len(weights) > 1:
+            del weights[None]
         rare_weight = sum(weights.pop(level) for level in rare)
         rare_rows = sum(self.rows[level] for level in rare)
         order = sorted(weights, key=lambda level: (level is None, len(level or ""), level))

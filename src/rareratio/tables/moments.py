@@ -1,4 +1,4 @@
-"""Weighted means and variances of columns, summed block by block."""
+"""Weighted means, variances and extremes of columns, summed block by block."""
 
 from dataclasses import dataclass
 
@@ -12,16 +12,22 @@ from rareratio.numerics.scaling import Scaling
 
 #: So many values are still in the cache when they are read a second time.
 _TILE_CELLS = 160_000
+#: NumPy reduces the columns of a row-major table many times faster if its rows are about so long.
+_WIDE = 400
 
 
 @dataclass(frozen=True, eq=False)
 class Moments:
-    """For each column: the weight of its present values, their mean, and their sum of squares."""
+    """For each column: the weight of its present values, their mean, and their sum of squares.
+
+    `ends` has two rows: the least and the greatest value.
+    """
 
     weight: Array
     mean: Array
     squares: Array
     missing: Array
+    ends: Array
 
     @staticmethod
     def of(rows: Rows) -> "Moments":
@@ -37,7 +43,7 @@ class Moments:
         """NaN is left out and counted; an infinity makes its column's moments not finite."""
         weights = block.weights
         total = np.full(block.x.shape[1], weights.sum())
-        first, second = _sums(block.x, weights, weighted=block.weight is not None)
+        first, second, ends = _sums(block.x, weights, weighted=block.weight is not None)
         mean = first / np.maximum(total, 1e-300)
         squares, missing = second - total * mean**2, np.zeros(len(total))
         # Only columns with gaps, or far from zero, need the slower two-pass formula.
@@ -46,14 +52,15 @@ class Moments:
             parts = _two_pass(block.x[:, doubtful], weights)
             for whole, part in zip((total, mean, squares, missing), parts, strict=True):
                 whole[doubtful] = part
-        return Moments(total, mean, squares, missing)
+        return Moments(total, mean, squares, missing, ends)
 
     @np.errstate(over="ignore", invalid="ignore")
     def __add__(self, other: "Moments") -> "Moments":
         weight, gap = self.weight + other.weight, other.mean - self.mean
         share = other.weight / np.maximum(weight, 1e-300)
         squares = self.squares + other.squares + gap * gap * self.weight * share
-        return Moments(weight, self.mean + gap * share, squares, self.missing + other.missing)
+        ends = _outermost(np.vstack([self.ends, other.ends]))
+        return Moments(weight, self.mean + gap * share, squares, self.missing + other.missing, ends)
 
     @property
     def sd(self) -> Array:
@@ -69,23 +76,47 @@ class Moments:
         return Scaling(self.mean, np.where(self.constant, 1.0, self.sd))
 
 
-def _sums(x: Matrix, weights: Array, *, weighted: bool) -> tuple[Array, Array]:
-    """The weighted sums of each column's values and of their squares."""
+def ends_of(x: Array) -> Array:
+    """The least and the greatest value of each column, as two rows. Gaps do not count."""
+    wide, rest = _side_by_side(x)
+    return _outermost(np.vstack([_outermost(wide).reshape(-1, x.shape[1]), rest]))
+
+
+def _outermost(x: Array) -> Array:
+    return np.array([np.fmin.reduce(x, initial=np.nan), np.fmax.reduce(x, initial=np.nan)])
+
+
+def _side_by_side(x: Array) -> tuple[Array, Array]:
+    """A view with several rows on each line, and the rows that are left over."""
+    count = max(_WIDE // x.shape[1], 1) if x.flags.c_contiguous else 1
+    whole = len(x) - len(x) % count
+    return x[:whole].reshape(-1, count * x.shape[1]), x[whole:]
+
+
+def _sums(x: Matrix, weights: Array, *, weighted: bool) -> tuple[Array, Array, Array]:
+    """The weighted sums of each column's values and of their squares, and its ends."""
+    width = x.shape[1]
+    first, second, ends = np.zeros(width), np.zeros(width), np.zeros((2, width))
     if sparse.issparse(x):
         squares = sparse.csr_array((np.square(x.data, dtype=float), x.indices, x.indptr), x.shape)
-        return weights @ x, weights @ squares
-    first, second = np.zeros((2, x.shape[1]))
-    size = max(_TILE_CELLS // max(x.shape[1], 1), 256)
-    for start in range(0, len(x), size):
+        np.minimum.at(ends[0], x.indices, x.data.astype(float, copy=False))
+        np.maximum.at(ends[1], x.indices, x.data.astype(float, copy=False))
+        return weights @ x, weights @ squares, ends
+    size = max(_TILE_CELLS // max(width, 1), 256)
+    found: list[Array] = [ends * np.nan]
+    for start in range(0, len(x) if width else 0, size):
         tile, own = x[start : start + size].astype(float, copy=False), weights[start : start + size]
         first += product(own, tile)
+        wide, rest = _side_by_side(tile if not weighted or own.all() else tile[own > 0])
+        found.append(np.vstack([_outermost(wide).reshape(-1, width), rest]))
         if weighted:
             second += own @ (tile * tile)
         elif tile.strides[0] == tile.itemsize:
             second += np.vecdot(tile.T, tile.T)
         else:
-            second += np.einsum("ij,ij->j", tile, tile)
-    return first, second
+            squares = np.einsum("ij,ij->j", wide, wide).reshape(-1, width)
+            second += np.vstack([squares, rest * rest]).sum(axis=0)
+    return first, second, _outermost(np.vstack(found))
 
 
 def _two_pass(x: Matrix, weights: Array) -> tuple[Array, Array, Array, Array]:

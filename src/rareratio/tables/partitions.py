@@ -1,33 +1,14 @@
-"""Dask tables: opening one, and learning its columns without reading its rows."""
-
-import os
-from pathlib import Path
-from typing import Any
+"""Learning the columns of a Dask table without reading its rows."""
 
 import numpy as np
 from scipy import sparse
 
 from rareratio.base.errors import InputError
 from rareratio.base.types import TableLike
-from rareratio.numerics.partitions import Partitions, require_dask
+from rareratio.numerics.partitions import Partitions
 from rareratio.tables.columns import Source
 
 _HEAD_ROWS = 10_000
-
-
-def open_parquet(path: str | os.PathLike[str]) -> Any:
-    """A Parquet file, or a folder of them, as a lazy Dask frame with rows in the files' order."""
-    require_dask()
-    import dask.dataframe as dd
-
-    try:
-        # Workers may have another working folder.
-        frame = dd.read_parquet(str(Path(path).resolve(strict=True)), blocksize="128MiB")
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read {path} as Parquet: {error}") from None
-    if not len(frame.columns):
-        raise InputError(f"There are no Parquet files in {path}.")
-    return frame
 
 
 def head_of(table: TableLike, *, typed: bool = False) -> Source:

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -14,9 +14,11 @@ from rareratio.base.errors import InputError
 from rareratio.base.types import Array, TableLike
 from rareratio.numerics.partitions import Partitions, Pieces, is_dask
 from rareratio.tables.columns import Columns, Reader, Source, column_positions
+from rareratio.tables.dates import as_moments
 from rareratio.tables.frames import Frame, PandasFrame
+from rareratio.tables.inference import agree
 from rareratio.tables.partitions import head_of
-from rareratio.tables.values import SECONDS_PER_DAY
+from rareratio.tables.schema import Column
 
 _SIDES = ("target", "source")
 
@@ -102,48 +104,26 @@ class Stacked:
         return pieces
 
     def reader(self, categorical: Any = None) -> Reader:
-        """Infer each column's type; the `categorical` ones are categories regardless."""
-        names, by_name = self.named.names, self.named.is_frame
-        types = dict.fromkeys(names, "category")
-        declared = {names[j] for j in column_positions(categorical, names, "categorical")}
-        inferred = Reader(names, {n: t for n, t in types.items() if n not in declared}, by_name)
-        if len(self.heads) > 1:
-            Reader(names, types, by_name).positions(self.heads[0], "the target")
-        found = [list(head.types(inferred.positions(head)).values()) for head in self.heads]
-        types.update(zip(inferred.types, found[0], strict=True))
-        if found[0] != found[-1]:
-            for name, *kinds in zip(inferred.types, *found, strict=True):
-                types[name] = kinds[0] if kinds[0] == kinds[1] else self._common_type(name, kinds)
-        return Reader(names, types, by_name)
-
-    def _common_type(self, name: str, kinds: list[str]) -> str:
-        """Numbers may meet text only if the text holds numbers too. Whole ones are codes."""
-        if "date" in kinds or "category" not in kinds:
-            return "date" if "date" in kinds else "number"
-        reader = Reader(self.named.names, {name: "category"}, self.named.is_frame)
-        text = kinds.index("category")
-        levels = [set(reader.read(head).labels[name].levels) - {None} for head in self.heads]
-        words = sorted(str(level) for level in levels[text] if not _is_number(str(level)))
-        # Of a Dask table only the first rows are at hand, so a lack of numbers there shows nothing.
-        if words and (levels[1 - text] or is_dask(self.tables[1 - text])):
-            raise InputError(
-                f"Column {name!r} holds text in the {_SIDES[text]}, such as {words[0]!r}, but not "
-                f"in the {_SIDES[1 - text]}. Give it the same type in both."
-            )
-        fractions = not words and any("." in str(level) for level in levels[0] | levels[1])
-        return "number" if fractions else "category"
+        """Infer each column's schema; the `categorical` ones are categories regardless."""
+        names, by_name, heads = self.named.names, self.named.is_frame, self.heads[::-1]
+        types, known = dict.fromkeys(names, "category"), {}
+        declared = set(column_positions(categorical, names, "categorical"))
+        places = [Reader(names, types, by_name).positions(head, "the target") for head in heads]
+        for j, (name, *own) in enumerate(zip(names, *places, strict=True)):
+            kinds = {"category"} if j in declared else set(map(Source.plain_type, heads, own))
+            if len(kinds) > 1 or None in kinds or (len(heads) > 1 and "category" in kinds):
+                told = Column(name, "category") if j in declared else None
+                readers = [partial(head.column, at) for head, at in zip(heads, own, strict=True)]
+                column = replace(agree(readers, told)[0][0], name=name, missing_rate=0.0)
+                # Of a Dask table only the first rows are at hand, so they rule nothing out.
+                known[name] = replace(column, n_values=0) if self.is_lazy else column
+                kinds = {column.type}
+            types[name] = str(kinds.pop())
+        return Reader(names, types, by_name, known)
 
     def read(self, reader: Reader) -> Columns:
         """All rows of tables in memory."""
         return Columns.join([reader.read(head) for head in self.heads])
-
-
-def _is_number(text: str) -> bool:
-    try:
-        float(text)
-    except ValueError:
-        return False
-    return True
 
 
 def _head(table: TableLike, side: str | None) -> Source:
@@ -216,10 +196,14 @@ def _concatenated(both: Stacked) -> TableLike:
         series = (
             [access.series(j) for access, j in zip(frames, positions, strict=True)] if alike else []
         )
-        if series and series[0].dtype == series[1].dtype:
+        if (
+            series
+            and series[0].dtype == series[1].dtype
+            and (name not in reader.known or reader.types[name] == "category")
+        ):
             columns[label] = library.concat(series, **{"ignore_index": True} if on_pandas else {})
         else:
-            one = Reader(reader.names, {name: reader.types[name]}, reader.by_name)
+            one = replace(reader, types={name: reader.types[name]})
             columns[label] = _plain_values(both.read(one), name)
     return library.DataFrame(columns)
 
@@ -229,9 +213,7 @@ def _plain_values(columns: Columns, name: str) -> Any:
     if name in columns.labels:
         return np.array(columns.labels[name].levels, object)[columns.labels[name].codes].tolist()
     values = columns.matrix()[:, 0]
-    if columns.types[name] == "date":
-        return (values * SECONDS_PER_DAY * 1e6).round().astype("datetime64[us]")
-    return values
+    return as_moments(values) if columns.types[name] == "date" else values
 
 
 def _stack_lazily(both: Stacked) -> tuple[TableLike, Any]:

@@ -1,8 +1,7 @@
-"""The values of one column: what type they are, and how they become numbers or levels."""
+"""The values of one column, as labels or as numbers, and the errors that name a wrong one."""
 
 import datetime as dt
-import re
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from numbers import Number
 from typing import Any
@@ -11,17 +10,19 @@ import numpy as np
 
 from rareratio.base.checks import listing
 from rareratio.base.errors import InputError
-from rareratio.base.findings import option
+from rareratio.base.findings import Text, option
 from rareratio.base.types import Indices
+from rareratio.tables.notation import level_key
+from rareratio.tables.schema import POOLED, Column
 
-SECONDS_PER_DAY = 86_400
-_EPOCH = dt.datetime(1970, 1, 1)
 #: Types by the `kind` of a NumPy or pandas dtype. Objects have to be looked at.
 TYPE_OF_KIND = dict.fromkeys("fium", "number") | dict.fromkeys("UST", "text")
 TYPE_OF_KIND |= {"b": "boolean", "M": "date"}
-_ISO_DATE = re.compile(r"\d{4}-[01]\d-[0-3]\d([T ]\d\d:[\d:.]+(Z|[+-][\d:]+)?)?")
-_DECIMAL = re.compile(r"[+-]?\d*\.\d+([eE][+-]?\d+)?")
-_FEWEST_DECIMALS = 20
+_HOLDS = {"number": "numbers", "date": "dates", "boolean": "yes or no"}
+
+
+class StrayError(InputError):
+    """A cell does not have its column's type."""
 
 
 class _CellError(InputError, TypeError):
@@ -69,58 +70,65 @@ class Labels:
         used, codes = np.unique(self.codes[rows], return_inverse=True)
         return Labels(codes, [self.levels[code] for code in used])
 
+    def spelt_as(self, known: Column) -> "Labels":
+        """The same rows under a known column's names. Numbers in place of words are an error."""
+        if not known.levels or known.listed.issuperset(self.levels):
+            return self
+        levels = list(map(known.level_for, self.levels))
+        theirs = set(self.levels) - {None}
+        old, new = map(_kind_of_codes, (known.listed - {None, POOLED}, theirs))
+        may_be_ours = set(levels) - {None} <= known.listed or (
+            known.rare_share and len(theirs) == 1
+        )
+        if known.n_values and {old, new} == {"words", "numbers"} and not may_be_ours:
+            raise InputError(
+                f"Column {known.name!r} has {new} such as {min(map(str, theirs))!r}, where the "
+                f"training or source table has {old}. Use the same codes in both."
+            )
+        return Labels(self.codes, levels)
+
+
+def _kind_of_codes(levels: Any) -> str | None:
+    if not any(map(str.isdigit, "".join(levels))):
+        return "words" if levels else None
+    return "numbers" if all(isinstance(level_key(v), float | None) for v in levels) else None
+
 
 def level_name(value: Any) -> str | None:
-    """A value as the name of a level, such that 3, 3.0 and "3" are the same level."""
+    """A value as the name of a level, such that 3, 3.0 and "3" are one, whatever the rounding."""
     if isinstance(value, str):
         return str(value)
     if value is None or str(value) in ("nan", "NaN", "<NA>", "NaT"):
         return None
-    if isinstance(value, float | np.floating) and float(value).is_integer():
-        return str(int(value))
+    if isinstance(value, float | np.floating):
+        if (number := float(value)).is_integer():
+            return str(int(number))
+        return str(single) if float(single := np.float32(number)) == number else f"{number:.15g}"
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     return str(int(value) if isinstance(value, bool | np.bool_) else value)
 
 
 def type_of(values: Any, name: str) -> str:
-    """Whether an array holds numbers, booleans, dates or text."""
+    """Whether an array holds numbers, booleans, dates or text. A NaN is a gap in any of them."""
     if values.dtype.kind in TYPE_OF_KIND:
         return TYPE_OF_KIND[values.dtype.kind]
-    items = values.tolist()
-    examples = dict(zip(map(type, items), items, strict=True)).values()
-    # A float may be a gap in a column of any type.
-    found = {_type_of_value(v, name) for v in examples if not isinstance(v, float)} - {None}
-    floats = [v for v in items if isinstance(v, float) and v == v] if found - {"number"} else []
-    if "text" in found and not all(v.is_integer() for v in floats):
-        word = next(v for v in items if _type_of_value(v, name) == "text")
-        raise InputError(
-            f"Column {name!r} holds numbers, but also {listing([word])}. Replace that with a "
-            "number or a missing value, or list the column in " + option("categorical") + "."
-        )
-    if "text" in found or "date" in found:
-        return "text" if "text" in found else "date"
-    return "boolean" if found == {"boolean"} and not floats else "number"
-
-
-def type_of_text(sample: Labels) -> str:
-    """Text is a category, unless a reader has plainly left dates or measurements unparsed.
-
-    Stray words among those do not count: they are named when the column is read.
-    """
-    cells = [cell for code in sample.codes if (cell := sample.levels[code])]
-    if sum(_ISO_DATE.fullmatch(cell) is not None for cell in cells) > 0.9 * len(cells):
-        return "date"
-    # Codes can have a decimal point too, but they repeat.
-    decimals = sum(_DECIMAL.fullmatch(cell) is not None for cell in set(cells))
-    return "number" if decimals >= max(_FEWEST_DECIMALS, 0.8 * len(cells)) else "category"
+    items = [value for value in values.tolist() if not isinstance(value, float) or value == value]
+    found = {
+        _type_of_value(v, name) for v in dict(zip(map(type, items), items, strict=True)).values()
+    }
+    kinds = ("text", "date", "number", "boolean")
+    return next((kind for kind in kinds if kind in found), "number")
 
 
 def _type_of_value(value: Any, name: str) -> str | None:
     if not isinstance(value, Hashable) or isinstance(value, complex | np.complexfloating):
+        lists = " Lists are spread into columns only if all are equally long."
         raise _CellError(
             f"Column {name!r} holds a value of type {type(value).__name__}; every cell of this "
             "argument must be a string, a date or a real number."
+            + lists
+            * isinstance(value, list | np.ndarray)
         )
     if level_name(value) is None:
         return None
@@ -131,67 +139,51 @@ def _type_of_value(value: Any, name: str) -> str | None:
     return "number" if isinstance(value, Number | dt.time | dt.timedelta) else "text"
 
 
-def as_numbers(values: Any, name: str, wanted: str) -> Any:
-    """An array as numbers of any dtype, with NaN for gaps. Dates and durations are in days."""
-    kind = values.dtype.kind
-    if kind in "fiub":
-        if wanted == "date" and not np.isnan(values).all():
-            raise _wrong(name, wanted, values[~np.isnan(values)][0])
+def as_numbers(values: Any) -> Any:
+    """An array without text as numbers of any dtype, with NaN for gaps. Times are in days."""
+    if values.dtype.kind in "fiub":
         return values
-    if kind not in "Mm":
-        return _objects_as_numbers(values.tolist(), name, wanted)
-    if (kind == "M") != (wanted == "date") and not np.isnat(values).all():
-        raise _wrong(name, wanted, str(values[~np.isnat(values)][0]))
-    zero = np.datetime64(_EPOCH.date()) if kind == "M" else np.timedelta64(0, "D")
-    return (values - zero) / np.timedelta64(1, "D")
-
-
-def _objects_as_numbers(items: list[Any], name: str, wanted: str) -> Any:
-    try:
-        distinct: Iterable[Any] = dict.fromkeys(items)
-    except TypeError:
-        distinct = items  # the cell that cannot be a key is named below
-    number = {value: _as_number(value, name, wanted) for value in distinct}
+    if values.dtype.kind in "Mm":
+        zero = np.datetime64(0, "D") if values.dtype.kind == "M" else np.timedelta64(0, "D")
+        return (values - zero) / np.timedelta64(1, "D")
+    items = values.tolist()
+    number = {value: _as_number(value) for value in dict.fromkeys(items)}
     return np.fromiter(map(number.__getitem__, items), float, len(items))
 
 
-def _as_number(value: Any, name: str, wanted: str) -> float:
-    if wanted != "date" and type(value) in (float, int, bool):
+def _as_number(value: Any) -> float:
+    """A moment counts from 1970, in UTC if it has a time zone."""
+    if type(value) in (float, int, bool):
         return value
-    found = _type_of_value(value, name)
-    if found is None or (found == "text" and value == ""):
+    if level_name(value) is None:
         return np.nan
-    try:
-        if wanted == "date":
-            return _days(value)
-        if isinstance(value, dt.time):
-            return _days(dt.datetime.combine(_EPOCH, value))
-        if isinstance(value, dt.timedelta | np.timedelta64):
-            return float(np.timedelta64(value) / np.timedelta64(1, "D"))
-        if found != "date":
-            return float(value)
-    except (ValueError, TypeError):
-        pass
-    raise _wrong(name, wanted, value)
-
-
-def _days(value: Any) -> float:
-    """Days since 1970, in UTC if the value has a time zone. Text must be in ISO form."""
-    if isinstance(value, str | np.datetime64):
-        value = dt.datetime.fromisoformat(str(value))
-    elif hasattr(value, "to_timestamp"):
+    if hasattr(value, "to_timestamp"):
         value = value.to_timestamp()
-    elif not isinstance(value, dt.datetime):
-        value = dt.datetime.combine(value, dt.time())
-    since = value.replace(tzinfo=None) - _EPOCH - (value.utcoffset() or dt.timedelta())
-    return since.total_seconds() / SECONDS_PER_DAY
+    if isinstance(value, dt.time):
+        value = dt.datetime.combine(dt.date(1970, 1, 1), value)
+    if isinstance(value, dt.datetime):
+        value = value.replace(tzinfo=None) - (value.utcoffset() or dt.timedelta())
+    if isinstance(value, dt.date | np.datetime64):
+        return as_numbers(np.array(value, "datetime64[us]"))
+    is_span = isinstance(value, dt.timedelta | np.timedelta64)
+    return as_numbers(np.timedelta64(value)) if is_span else float(value)
 
 
-def _wrong(name: str, wanted: str, value: Any) -> InputError:
-    what = "dates" if wanted == "date" else "numbers"
-    return InputError(
-        f"Column {name!r} should hold {what}, but it has {listing([value])}. "
-        f"Replace that with one of the {what} or a missing value, or fit with the column in "
+def stray(column: Column, value: Any, row: str = "", count: int = 1) -> StrayError:
+    """The error for a cell that does not have its column's type."""
+    where = f" ({row}{f', and {count - 1:,} more such cells' * (count > 1)})" * bool(row)
+    return StrayError(
+        f"Column {column.name!r} should hold {_HOLDS[column.type]}, but it has {listing([value])}"
+        f"{where}. Correct or empty such cells, remove a row of units, or fit with the column in "
         + option("categorical")
-        + "."
+        + Text(" or without it.", " or --ignore.")
+    )
+
+
+def unit_conflict(column: Column, unit: str) -> InputError:
+    """The error for numbers that are in another unit than a known column's, or may be."""
+    old, new = (f"in {u!r}" if u else "without a unit" for u in (column.unit, unit))
+    return InputError(
+        f"Column {column.name!r} is written {new}, where the training or source table has it "
+        f"{old}. The two may not mean the same, so write it alike in both."
     )

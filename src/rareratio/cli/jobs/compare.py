@@ -16,7 +16,6 @@ from rareratio.base.errors import InputError
 from rareratio.base.types import Array
 from rareratio.cli.cluster import all_rows, cluster_for
 from rareratio.cli.inputs import (
-    kind_of,
     open_tables,
     read_columns,
     read_predictors,
@@ -88,7 +87,7 @@ def run(
         page = report.page()
     writers = {"weights.csv": lambda path: write_table(path, _weighted(files[0], weights, log))}
     Results(comparison.estimator, _shortened(summary), summary, page, writers).deliver(
-        folder, log, output.json
+        folder, log, output.json, files
     )
 
 
@@ -147,7 +146,7 @@ def _compare(source: Any, target: Any, told: dict[str, Any], options: Weighting,
 def _read_outcome(file: TableFile, name: str, log: Log) -> Array:
     file = file.whole_column(name)
     column = read_columns(file, [name], (), log).to_series()
-    if kind_of(column) != "numbers":
+    if not (column.dtype.is_numeric() or column.dtype == pl.Boolean):
         raise InputError(f"The outcome {name!r} must hold numbers, or yes and no.")
     values = column.cast(pl.Float64).to_numpy()
     if (empty := np.isnan(values)).any():

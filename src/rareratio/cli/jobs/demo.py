@@ -13,7 +13,7 @@ from rareratio.files.writing import write_table
 
 def run(out: Path | None) -> None:
     """Carry out ``rareratio demo``."""
-    folder = results_folder(out, "demo", [], [])
+    folder = results_folder(out, "demo", ["demo-machines.csv"], [])
     _failures(folder / "demo-machines.csv", folder / "fit")
     _spending(folder / "demo-survey.csv", folder / "demo-customers.csv", folder / "compare")
     print("\nOpen the two reports in a browser:")

@@ -55,9 +55,12 @@ def read_event(file: TableFile, name: str, value: str | None, log: Log) -> Event
             f"The column {name!r} holds {found}. A fit needs both events and rows with no event."
         )
     if value is None and len(counts) > 2:
+        tallies = outcomes.dtype.is_numeric() and (outcomes >= 0).all()
         raise InputError(
             f"The column {name!r} should hold two values, but it has {listing(counts)}. "
             "Recode it, or name the event with --event-value."
+            + " If it counts events, name the column of trials with --trials."
+            * tallies
         )
     firsts = outcomes.arg_unique()
     cells = file.layout.cells.get_column(name).gather(firsts).cast(str).str.strip_chars()

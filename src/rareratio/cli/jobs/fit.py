@@ -87,7 +87,9 @@ def run(
     each = rows.take(plan.positions) if model.record_.weights_are_counts else rows
     log.caution(*filter(None, [drift]), *_leaks(each, event.words), *report.cautions())
     summary = _summary(report, event.n_empty)
-    Results(model, _shortened(summary), summary, report.page()).deliver(folder, log, output.json)
+    Results(model, _shortened(summary), summary, report.page()).deliver(
+        folder, log, output.json, [file]
+    )
 
 
 def _estimator(file: TableFile, options: EventModel, label: Any, categorical: list[str]) -> Any:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,11 @@ from sklearn.base import is_classifier
 from rareratio.base.checks import listing
 from rareratio.base.display import printable
 from rareratio.base.errors import InputError
-from rareratio.cli.inputs import kind_of, open_tables, read_columns, with_result
+from rareratio.cli.inputs import open_tables, read_alike, with_result
 from rareratio.cli.jobs.per_row import read_log_exposure
 from rareratio.cli.options.shared import Reading
 from rareratio.cli.output import Log
+from rareratio.files.columns import marks_of
 from rareratio.files.models import load, predictor_of
 from rareratio.files.tables import TableFile
 from rareratio.files.writing import check_outputs, check_table_name, write_table
@@ -36,7 +38,7 @@ def run(
     model = predictor_of(load(model_path))
     if exposure and not is_classifier(model):
         raise InputError("--exposure is for a model of an event.")
-    (file,) = open_tables([path], reading, log)
+    (file,) = open_tables([path], reading, log, every_row=True)
     name, predict = (
         ("probability", model.predict_risk) if is_classifier(model) else ("ratio", model.predict)
     )
@@ -63,31 +65,23 @@ def run(
 def _read_for(model: Any, file: TableFile, log: Log) -> pl.DataFrame:
     """The model's columns, read as they were read for the fit."""
     encoder = model.encoder_
-    if not encoder.by_name and not all(map(file.spelling_of, encoder.names)):
-        if len(file.columns) != len(encoder.columns):
+    known = {c.name: c for c in encoder.columns if c.name in encoder.types or not encoder.by_name}
+    missing = [name for name in known if not file.spelling_of(name)]
+    if missing and not encoder.by_name:
+        if len(file.columns) != len(known):
             raise InputError(
-                f"The model was fitted to {len(encoder.columns)} unnamed columns, but "
+                f"The model was fitted to {len(known)} unnamed columns, but "
                 f"{file.path.name} has {len(file.columns)}."
             )
         log.note("The model has no column names, so the columns were taken in order.")
-        return read_columns(file, file.columns, (), log)
-    columns = [
-        column for column in encoder.columns if column.name in encoder.types or not encoder.by_name
-    ]
-    if len(missing := [c.name for c in columns if not file.spelling_of(c.name)]) > 1:
+        known = dict(zip(file.columns, known.values(), strict=True))
+    elif len(missing) > 1:
         raise InputError(f"{file.path.name} lacks {listing(missing)}, which the model needs.")
-    # The levels 0 and 1 may have been yes and no.
-    text = [column.name for column in columns if set(column.levels) - {"0", "1", None}]
-    table = read_columns(file, [column.name for column in columns], text, log)
-    for column, read in zip(columns, table, strict=True):
-        if (
-            kind_of(read)
-            and (column.type == "date") != (kind_of(read) == "dates")
-            and not column.levels
-        ):
-            held = "dates" if column.type == "date" else "numbers"
-            raise InputError(
-                f"The column {column.name!r} held {held} when the model was fitted, but in "
-                f"{file.path.name} it holds {kind_of(read)}."
-            )
-    return table
+    known = {
+        n: c if c.type != "identifier" else replace(c, type="category") for n, c in known.items()
+    }
+    numbers = [file.find(name) for name, column in known.items() if column.type == "number"]
+    if numbers and not file.has_types:  # a level like 8.1 says nothing of the decimal mark
+        marks = marks_of(file.layout.cells.select(numbers))
+        file = replace(file, clues=replace(file.clues, marks=marks))
+    return read_alike([file], list(known), known, log)[0]

@@ -31,6 +31,7 @@ from rareratio.files.tables import TableFile
 from rareratio.report import leaks
 from rareratio.report.held_out import HeldOut, HoldOut, Share
 from rareratio.report.presence import LINEAR, OURS, PresenceReport
+from rareratio.tables.schema import Column
 from rareratio.tables.stacking import concatenate
 
 
@@ -80,7 +81,7 @@ def run(
     printed = replace(
         summary, tables={k: v for k, v in summary.tables.items() if k == "components" or k in found}
     )
-    Results(model, printed, summary, report.page()).deliver(folder, log, output.json)
+    Results(model, printed, summary, report.page()).deliver(folder, log, output.json, files)
 
 
 def _selected(file: TableFile, only: str, log: Log) -> Mask:
@@ -88,7 +89,8 @@ def _selected(file: TableFile, only: str, log: Log) -> Mask:
     if not equals:
         raise InputError(f"--only takes COLUMN=VALUE, such as species=kiwi; got {only!r}.")
     column = read_columns(file, [name], [name], log).to_series().cast(pl.String)
-    chosen = column.eq_missing(tidy_name(value)).to_numpy()
+    levels = Column(name, "category", levels=tuple(column.drop_nulls().unique()))
+    chosen = column.eq_missing(levels.level_for(tidy_name(value))).to_numpy()
     if not chosen.any():
         found = listing(column.unique(maintain_order=True))
         raise InputError(f"The column {name!r} has no {value!r}, only {found}.")

@@ -8,7 +8,8 @@ import numpy as np
 from rareratio.base.checks import check_column
 from rareratio.base.types import Array, Indices, TableLike
 from rareratio.tables.columns import Source
-from rareratio.tables.schema import FEWEST_ROWS
+from rareratio.tables.schema import FEWEST_ROWS, Column
+from rareratio.tables.special import plain_values
 from rareratio.tables.values import Labels
 
 _MOST_LEVELS = 8
@@ -19,11 +20,8 @@ def read_column(table: TableLike, column: str, as_category: bool = False) -> tup
     """A column's type, and its values: `Labels` for a category, and otherwise floats."""
     source = Source.of(table)
     position = source.names.index(check_column(column, source.names))
-    kind = "category" if as_category else source.types()[column]
-    columns = source.read({column: kind}, [position])
-    if kind == "category":
-        return kind, columns.labels[column]
-    return kind, np.asarray(columns.matrix()[:, 0], float)
+    found, values = source.column(position, Column(column, "category") if as_category else None)
+    return found.type, values if found.type == "category" else np.asarray(values, float)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +49,7 @@ def group_rows(
     kinds, values = zip(*(read_column(table, column, as_category) for table in tables), strict=True)
     if "category" in kinds:
         return _by_level([read_column(table, column, True)[1] for table in tables])
+    values = plain_values(values, kinds[0])
     known = [v[np.isfinite(v)] for v in values]
     distinct = np.unique(np.concatenate(known))
     if len(distinct) <= 2 and "date" not in kinds:

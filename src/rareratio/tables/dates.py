@@ -1,0 +1,109 @@
+"""Dates in their usual spellings, with or without a time of day, as days since 1970."""
+
+import datetime as dt
+import re
+import unicodedata
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from functools import lru_cache
+
+import numpy as np
+
+from rareratio.base.types import Array
+
+ORDERS = ("dmy", "mdy")
+SECONDS_PER_DAY = 86_400
+_EPOCH = dt.date(1970, 1, 1).toordinal()
+_STAMP = re.compile(
+    r"(.{6,24}?)(?:,?[t ] ?([01]?\d|2[0-4]):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?([ap]m)?"
+    r" ?(?:z|utc|([-+])(\d\d):?(\d\d)?)?)?"
+)
+_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+_NAMED = rf"(?P<m>{'|'.join(_MONTHS)})[a-z]{{0,6}}"
+_YEAR, _FIRST, _SECOND = r"(?P<y>\d\d|\d{4})", r"(?P<a>\d\d?)", r"(?P<b>\d\d?)"
+#: A space stands for any separators. Only `a` and `b` can be the day or the month.
+_SHAPES = [
+    re.compile(shape.replace(" ", "[-/., 年月]{1,2}"))
+    for shape in (
+        r"(?P<y>\d{4}) (?P<m>\d\d?) (?P<d>\d\d?)日?",
+        rf"(?P<d>\d\d?)(?: )?{_NAMED}(?: )?{_YEAR}",
+        rf"{_NAMED} (?P<d>\d\d?) {_YEAR}",
+        # Nobody puts the month first with dots, and 1.2.10 is a version or a section.
+        rf"(?!(\d\.\d+|\d+\.\d)\.\d\d$)(?P<d>\d\d?)\.(?P<m>\d\d?)\.{_YEAR}",
+        rf"(?!\d+\.\d+\.){_FIRST} {_SECOND} {_YEAR}",
+    )
+]
+
+
+def read_dates(cells: Sequence[str], middle: float | None = None) -> dict[str, Array]:
+    """The days under each order of day and month, in UTC. NaN marks a cell that is no date.
+
+    A two-digit year is put within fifty years of the day `middle`, or else as `_last_year` says.
+
+    >>> read_dates(["1/2/1970", "3 Jan 70 6:00 pm"])
+    {'dmy': array([31.  ,  2.75]), 'mdy': array([1.  , 2.75])}
+    """
+    parts = [_split(cell) for cell in cells]
+    if middle is None:
+        last = _last_year({year for (year, *_), _ in parts if 0 <= year < 100})
+    else:
+        last = 1970 + round(middle / 365.25) + 49
+    days = {day: _days(*day, last) for day, _ in parts}
+    both = np.reshape([days[day] for day, _ in parts], (-1, 2)).T + [time for _, time in parts]
+    return dict(zip(ORDERS, both, strict=True))
+
+
+def short_years(cells: Sequence[str]) -> bool:
+    """Whether any of the first few dates has a year of two digits."""
+    return any(0 <= _split(cell)[0][0] < 100 for cell in cells[:100])
+
+
+def _last_year(years: Collection[int]) -> int:
+    """Two-digit years end this year, or else at the nearest break in a run of them.
+
+    So 55 is 1955, but neither 24 to 28 nor births from 25 to 99 are torn between centuries.
+    """
+    now = dt.date.today().year
+    ends = sorted(range(now - 50, now + 50), key=lambda end: abs(end - now - 0.1))
+    return next((e for e in ends if e % 100 not in years or (e + 1) % 100 not in years), now)
+
+
+def _split(cell: str) -> tuple[tuple[int, int, int, bool], float]:
+    """A cell's day, as `_split_day` gives it, and its time as a share of a day."""
+    found = _STAMP.fullmatch(unicodedata.normalize("NFKC", cell).lower())
+    day, hours, minutes, seconds, half, sign, *zone = found.groups("0") if found else ["0"] * 8
+    hour = int(hours) if half == "0" else int(hours) % 12 + 12 * (half == "pm")
+    ahead = (60 * int(zone[0]) + int(zone[1])) * (-1 if sign == "-" else 1)
+    time = 60 * (60 * hour + int(minutes) - ahead) + float(seconds)
+    return _split_day(day), time / SECONDS_PER_DAY
+
+
+@lru_cache(2**16)
+def _split_day(text: str) -> tuple[int, int, int, bool]:
+    """The year as written (or -1), the month, the day, and whether those two may be swapped."""
+    for shape in _SHAPES:
+        if found := shape.fullmatch(text):
+            part = found.groupdict()
+            month, day = (part["b"], part["a"]) if "a" in part else (part["m"], part["d"])
+            number = _MONTHS.index(month) + 1 if month in _MONTHS else int(month)
+            return int(part["y"]), number, int(day), "a" in part
+    return -1, 0, 0, False
+
+
+def _days(year: int, month: int, day: int, may_swap: bool, last_year: int) -> list[float]:
+    year = last_year - (last_year - year) % 100 if 0 <= year < 100 else year
+    days = [np.nan, np.nan]
+    for at, pair in enumerate([(month, day), (day, month) if may_swap else (month, day)]):
+        with suppress(ValueError):
+            days[at] = dt.date(year, *pair).toordinal() - _EPOCH
+    return days
+
+
+def as_moments(days: Array) -> Array:
+    """Days since 1970 as NumPy's moments."""
+    return np.round(days * (SECONDS_PER_DAY * 1e6)).astype("datetime64[us]")
+
+
+def shown_date(days: float) -> str:
+    """A moment in ISO form, to the second at most."""
+    return np.datetime_as_string(np.datetime64(round(days * SECONDS_PER_DAY), "s"), unit="auto")
