@@ -30,7 +30,7 @@ package-check:
 lowest: | $(BIN)/python
 	$(BIN)/python -m pip install --quiet uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-lowest
-	$(BIN)/uv pip install --quiet --python .venv-lowest --resolution lowest-direct -e '.[dask,stats,test]'
+	$(BIN)/uv pip install --quiet --python .venv-lowest --resolution lowest-direct -e '.[dask,geo,stats,test]'
 	OMP_NUM_THREADS=1 .venv-lowest/bin/pytest -q -n auto --dist loadfile
 
 clean:
@@ -39,10 +39,10 @@ clean:
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-EXTRAS_test := [dask,stats,test]
-EXTRAS_lint := [dask,stats,test,lint]
+EXTRAS_test := [dask,geo,stats,test]
+EXTRAS_lint := [dask,geo,stats,test,lint]
 EXTRAS_docs := [docs]
-EXTRAS_bench := [dask,stats,test,bench]
+EXTRAS_bench := [dask,geo,stats,test,bench]
 
 .venv/%.installed: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.$(EXTRAS_$*)'

@@ -4,6 +4,11 @@ from .base.errors import RareRatioWarning as RareRatioWarning
 from .files.models import load as load
 from .files.models import save as save
 from .files.tables import read_table as read_table
+from .maps.example import example_island as example_island
+from .maps.layers import Layers as Layers
+from .maps.mapping import predict_map as predict_map
+from .maps.sampling import sample_sites as sample_sites
+from .maps.sites import Sites as Sites
 from .presence.maxent import MaxEnt as MaxEnt
 from .presence.point_process import PointProcess as PointProcess
 from .presence.scores import boyce_curve as boyce_curve
@@ -20,6 +25,7 @@ from .ratio.ulsif import ULSIF as ULSIF
 from .regression.classifier import DetectableClassifier as DetectableClassifier
 from .regression.cross_validated import DetectableClassifierCV as DetectableClassifierCV
 from .report import plots as plots
+from .report.presence_scores import held_out_scores as held_out_scores
 from .shift.comparison import Comparison as Comparison
 from .shift.comparison import compare as compare
 from .shift.targets import Unsplit as Unsplit

@@ -78,13 +78,14 @@ def test_help_has_examples_and_loads_nothing_heavy():
     assert "rareratio fit machines.csv" in done.stdout
 
 
-def test_the_demo_finds_its_three_causes_and_ends_with_two_reports(run):
+def test_the_demo_finds_its_three_causes_and_ends_with_its_reports(run):
     done = run("demo")
     found = " ".join(done.out.partition("The true causes")[0].split())
     for cause in simulated.CAUSES.values():
         assert cause in found or " and ".join(cause.split(" and ")[::-1]) in found
-    reports = [Path(line.strip()) for line in done.out.splitlines()[-2:]]
-    assert [(path.name, path.is_file()) for path in reports] == [("report.html", True)] * 2
+    reports = [Path(line.strip()) for line in done.out.splitlines()[-3:]]
+    assert [(path.name, path.is_file()) for path in reports] == [("report.html", True)] * 3
+    assert float(done.out.partition("with that truth:")[2].split()[0]) > 0.95
     assert pl.read_csv(reports[1].with_name("weights.csv"))["weight"].mean() == pytest.approx(1)
 
 

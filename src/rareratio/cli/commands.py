@@ -1,10 +1,11 @@
 """The commands and their help. Each imports its job when it runs, so ``--help`` answers at once."""
 
 from pathlib import Path
+from typing import Literal
 
 from rareratio.cli.options.compare import AS_FITTED, Weighting
 from rareratio.cli.options.fit import AUTOMATIC, EventModel
-from rareratio.cli.options.presence import POINT_PROCESS, PresenceModel
+from rareratio.cli.options.presence import AS_NAMED, POINT_PROCESS, Places, PresenceModel
 from rareratio.cli.options.shared import (
     ALL_COLUMNS,
     AS_FOUND,
@@ -78,69 +79,81 @@ def compare(
 def presence(
     *,
     presence: Path,
-    background: Path,
+    background: Path | None = None,
+    places: Places = AS_NAMED,
     model: PresenceModel = POINT_PROCESS,
     columns: Columns = ALL_COLUMNS,
     output: Output = NEW_FOLDER,
     reading: Reading = AS_FOUND,
 ) -> None:
-    """Model where something is found, from presences and a background.
+    """Model where something is found, from records and rasters, or from two tables.
 
     Prints a summary, and writes model.json and report.html.
 
-    Example:
-    rareratio presence --presence nests.csv --background grid.csv --ignore x y
+    Examples:
+    rareratio presence --presence nests.csv --rasters layers --xy lon lat
+    rareratio presence --presence nests.csv --background grid.csv
 
     Parameters
     ----------
     presence
-        The conditions at each place where it was found.
+        The places where it was found: their coordinates, or the conditions there.
     background
-        The conditions across the whole region, as a grid or a random sample.
+        The conditions across the whole region, as a grid or a random sample. With --rasters, the
+        records of similar species, which show where people looked.
     """
     from rareratio.cli.jobs.presence import run
 
-    run([background, presence], model, columns, output, reading)
+    run([*filter(None, [background]), presence], model, places, columns, output, reading)
 
 
 def predict(
     model: Path,
     table: Path,
     /,
-    *,
+    *layers: Path,
     out: Path,
+    scale: Literal["cloglog", "logistic", "ratio", "intensity", "raw"] | None = None,
     exposure: str | None = None,
     json: Switch = False,
     reading: Reading = AS_FOUND,
 ) -> None:
-    """Apply a saved model to a table.
+    """Apply a saved model to a table, or to rasters.
 
     Every row is written, in order and as typed, with a new column: probability for a model of an
-    event, and ratio for the others.
+    event, and ratio for the others. Rasters give a map, and a second one of where it extrapolates.
 
-    Example:
+    Examples:
     rareratio predict results/model.json new.csv --out predictions.csv
+    rareratio predict results/model.json layers --out map.tif
 
     Parameters
     ----------
     model
         A model.json that another command or rareratio.save wrote.
     table
-        The rows to predict. Columns are matched by name.
+        The rows to predict, a folder of rasters, or a raster. Columns are matched by name.
+    layers
+        Further rasters.
     out
-        The file to write: .csv, .tsv, .csv.gz or .parquet.
+        The file to write: .csv, .tsv, .csv.gz or .parquet, or .tif for a map.
+    scale
+        For a presence-only model. The default is cloglog for a map, and ratio for a table.
     exposure
         The column of exposures, for a model that was fitted with one.
     json
         Print the results as JSON, and nothing else, on standard output.
     """
-    from rareratio.cli.jobs.predict import run
+    from rareratio.cli.jobs import predict, predict_map
 
-    run(model, table, out.expanduser(), reading, as_json=json, exposure=exposure)
+    if predict_map.is_asked_for([table, *layers], out):
+        predict_map.run(model, [table, *layers], out, scale, as_json=json, exposure=exposure)
+    else:
+        predict.run(model, table, out.expanduser(), reading, scale, as_json=json, exposure=exposure)
 
 
 def demo(*, out: Path | None = None) -> None:
-    """Run fit and compare on made-up data whose answers are known.
+    """Run the commands on made-up data whose answers are known.
 
     Example:
     rareratio demo --out demo

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from rareratio.base.checks import check_count, check_number, check_row_values
+from rareratio.base.checks import check_count, check_number, check_row_values, check_weights
 from rareratio.base.errors import InputError
 from rareratio.base.types import Array
+from rareratio.fitting.metrics import Scored
 
 
 def _sorted(name: str, predictions: Any) -> Array:
@@ -15,7 +16,18 @@ def _sorted(name: str, predictions: Any) -> Array:
     return np.sort(check_row_values(name, predictions, np.size(predictions)))
 
 
-def presence_auc(*, presence: Any, background: Any) -> float:
+def _background(predictions: Any, weight: Any) -> tuple[Array, Array]:
+    """The sorted predictions, and the share of the weight before each and after the last."""
+    values = _sorted("background", predictions)
+    if weight is None:
+        return values, np.arange(len(values) + 1) / len(values)
+    weights = check_weights("weight", weight, len(values))[np.argsort(np.ravel(predictions))]
+    if not weights.any():
+        raise InputError("Every weight is zero; at least one must be positive.")
+    return values, np.append(0, weights.cumsum()) / weights.sum()
+
+
+def presence_auc(*, presence: Any, background: Any, weight: Any = None) -> float:
     """The chance that a presence gets a higher prediction than a background row; ties count half.
 
     Against a background, which holds suitable places too, even the true intensity scores below 1.
@@ -25,19 +37,22 @@ def presence_auc(*, presence: Any, background: Any) -> float:
     ----------
     presence, background
         Predictions, on any increasing scale, for rows that the model was not fitted to.
+    weight
+        The area or effort that each background row stands for.
 
     Examples
     --------
     >>> presence_auc(presence=[0.9, 0.4], background=[0.1, 0.2, 0.4, 0.6])
     0.8125
     """
-    found, others = _sorted("presence", presence), _sorted("background", background)
-    beaten = np.searchsorted(others, found, "left") + np.searchsorted(others, found, "right")
-    return float(beaten.mean() / (2 * len(others)))
+    found, (others, below) = _sorted("presence", presence), _background(background, weight)
+    event = np.arange(len(found) + len(others)) < len(found)
+    weights = np.append(np.ones(len(found)), np.diff(below))
+    return float(Scored(np.append(found, others), event / 1.0, weights).auc().value)
 
 
 def boyce_curve(
-    *, presence: Any, background: Any, width: float = 0.1, windows: int = 100
+    *, presence: Any, background: Any, weight: Any = None, width: float = 0.1, windows: int = 100
 ) -> tuple[Array, Array]:
     """The centre of each window of predictions, and its share of presences over its background's.
 
@@ -50,20 +65,24 @@ def boyce_curve(
     >>> centres.tolist(), ratios.tolist()
     ([1.0, 3.0], [0.5, 1.5])
     """
-    sides = _sorted("presence", presence), _sorted("background", background)
-    low, high = min(side[0] for side in sides), max(side[-1] for side in sides)
+    records, (others, below) = _sorted("presence", presence), _background(background, weight)
+    low, high = min(records[0], others[0]), max(records[-1], others[-1])
     span = check_number("width", width, 0, 1, strict=True) * (high - low)
     count = check_count("windows", windows, 2)
     starts, ends = np.linspace(low, high - span, count), np.linspace(low + span, high, count)
-    found, expected = (
-        (np.searchsorted(side, ends, "right") - np.searchsorted(side, starts)) / len(side)
-        for side in sides
+    found = (np.searchsorted(records, ends, "right") - np.searchsorted(records, starts)) / len(
+        records
+    )
+    expected = (
+        below[np.searchsorted(others, ends, "right")] - below[np.searchsorted(others, starts)]
     )
     filled = expected > 0
     return (starts + ends)[filled] / 2, found[filled] / expected[filled]
 
 
-def boyce_index(*, presence: Any, background: Any, width: float = 0.1, windows: int = 100) -> float:
+def boyce_index(
+    *, presence: Any, background: Any, weight: Any = None, width: float = 0.1, windows: int = 100
+) -> float:
     """The continuous Boyce index: 1 if presences grow steadily denser as predictions rise.
 
     It is the rank correlation along `boyce_curve`, where a run of equal ratios counts once. It is
@@ -74,6 +93,8 @@ def boyce_index(*, presence: Any, background: Any, width: float = 0.1, windows: 
     presence, background
         Predictions for rows that the model was not fitted to. The windows are evenly spaced, so
         use a bounded scale, such as `predict_cloglog`.
+    weight
+        The area or effort that each background row stands for.
     width
         The width of a window, as a share of the range of the predictions.
     windows
@@ -92,8 +113,10 @@ def boyce_index(*, presence: Any, background: Any, width: float = 0.1, windows: 
     """
     from scipy.stats import rankdata
 
-    _, ratios = boyce_curve(presence=presence, background=background, width=width, windows=windows)
-    ratios = ratios[np.diff(ratios, prepend=np.inf) != 0]
+    _, ratios = boyce_curve(
+        presence=presence, background=background, weight=weight, width=width, windows=windows
+    )
+    ratios = ratios[~np.isclose(ratios, np.append(np.inf, ratios[:-1]), 1e-9, 0)]
     if len(ratios) < 2:
         return float("nan")
     return float(np.corrcoef(rankdata(ratios), np.arange(len(ratios)))[0, 1])

@@ -9,15 +9,13 @@ import polars as pl
 
 from rareratio.base.display import Summary, Table, format_value
 from rareratio.base.findings import Finding
-from rareratio.presence.scores import boyce_index, presence_auc
 from rareratio.report import plots
 from rareratio.report.drivers import shape_in_words
-from rareratio.report.held_out import NOT_TRIED, HeldOut, share_caught
+from rareratio.report.held_out import NOT_TRIED
+from rareratio.report.maps import MapReport
 from rareratio.report.page import Chart, Highlight, Page, Section, details, in_words, percent
+from rareratio.report.presence_scores import BEST_SHARE, Trial
 
-OURS, LINEAR = "this model", "plain log-linear model"
-
-_BEST_SHARE = 0.2
 _IMPORTANCE_ROWS, _COLUMNS_SHOWN = 12, 6
 _FEW_PRESENCES = 30
 
@@ -28,9 +26,10 @@ class PresenceReport:
 
     model: Any
     background: pl.DataFrame
-    held_out: HeldOut | None
+    trial: Trial | None
     title: str
     subject: str
+    maps: MapReport | None = None
 
     @cached_property
     def summary(self) -> Summary:
@@ -45,22 +44,7 @@ class PresenceReport:
     @cached_property
     def performance(self) -> Table | None:
         """Held-out figures of the model and its baseline."""
-        if self.held_out is None:
-            return None
-        event, weight = self.held_out.event, self.held_out.weight
-        rows, share = self.held_out.predictions, np.where(event, 0, weight)
-        sides: list[dict[str, Any]] = [
-            {"presence": values[event], "background": values[~event]} for values in rows.values()
-        ]
-        columns = {
-            "model": list(rows),
-            "AUC": [presence_auc(**side) for side in sides],
-            "Boyce index": [boyce_index(**side) for side in sides],
-            f"presences in the best {_BEST_SHARE:.0%} of the background": [
-                share_caught(values, event * weight, share, _BEST_SHARE) for values in rows.values()
-            ],
-        }
-        return Table(f"Held-out performance ({self.held_out.how})", columns)
+        return self.trial.performance if self.trial else None
 
     @property
     def _counts(self) -> tuple[int, int]:
@@ -80,30 +64,39 @@ class PresenceReport:
             )
         if self.performance is None:
             found[NOT_TRIED.code] = NOT_TRIED
-        elif self.performance["AUC"][0] < 0.5 + max(0.05, 0.5 / np.sqrt(count)):
+        elif self.performance["AUC"][0] < 0.5 + max(0.05, 0.5 / np.sqrt(count), self._noise):
             found["no skill"] = (
                 "On held-out rows the model is hardly better than chance, so do not read anything "
                 "into its curves."
             )
-        return [Finding(*pair) for pair in found.items()]
+        return [Finding(*pair) for pair in found.items()] + (
+            self.maps.cautions() if self.maps else []
+        )
+
+    @property
+    def _noise(self) -> float:
+        """Twice the standard error of an AUC in blocks."""
+        assert self.performance is not None
+        return 2 * self.performance.columns.get("its standard error", [0.0])[0]
 
     def page(self) -> Page:
         """The whole report."""
-        sections = [self._accuracy(), self._responses(), details(self.summary)]
+        maps = self.maps.section() if self.maps else None
+        sections = [maps, self._accuracy(), self._responses(), details(self.summary)]
         finding = [self._preferences_in_words()]
         presences, background = self._counts
         highlights = [Highlight(f"{presences:,}", "Presences", f"{background:,} background rows")]
         if self.performance is not None:
-            _, aucs, boyces, caught = self.performance.columns.values()
+            _, aucs, *_, boyces, caught = self.performance.columns.values()
             finding.append(
-                f"The {_BEST_SHARE:.0%} of the background that the model rates most suitable holds "
+                f"The {BEST_SHARE:.0%} of the background that the model rates most suitable holds "
                 f"{percent(caught[0])} of the presences that it had not seen; for a plain "
                 f"log-linear model it holds {percent(caught[1])}."
             )
             highlights += [
                 Highlight(
                     percent(caught[0]),
-                    f"Presences in the best {_BEST_SHARE:.0%}",
+                    f"Presences in the best {BEST_SHARE:.0%}",
                     f"log-linear: {percent(caught[1])}",
                 ),
                 Highlight(f"{aucs[0]:.3f}", "Held-out AUC", f"log-linear: {aucs[1]:.3f}"),
@@ -135,20 +128,22 @@ class PresenceReport:
         return f"{shape} {column}"
 
     def _accuracy(self) -> Section | None:
-        if self.held_out is None or self.performance is None:
+        if self.trial is None:
             return None
-        held_out = self.held_out
+        held_out = self.trial.held_out
         draw = partial(
             plots.capture, held_out.event, held_out.predictions, sample_weight=held_out.weight
         )
         caption = "Higher is better. A model that knows nothing follows the dashed line."
         text = (
             "Each row was rated by a model that was fitted, and tuned, without it. Neighbouring "
-            "records resemble each other, so expect less in a new region. The Boyce index is 1 if "
-            "presences grow steadily denser as suitability rises."
-        )
+            "records resemble each other, so expect less in a new region."
+            if self.trial.block is None
+            else "Each block of land was rated by a model that was fitted, and tuned, without it "
+            "and its surroundings, since neighbouring records resemble each other."
+        ) + " The Boyce index is 1 if presences grow steadily denser as suitability rises."
         charts = [Chart("Does it find the presences?", draw, caption), self._importance_chart()]
-        return Section("How well it predicts", text, charts, [self.performance])
+        return Section("How well it predicts", text, charts, [self.trial.performance])
 
     def _importance_chart(self) -> Chart:
         draw = partial(plots.importance, self.importance, most=_IMPORTANCE_ROWS)
@@ -167,7 +162,7 @@ class PresenceReport:
             "Suitability along each of the strongest columns, with the others at their means over "
             "the presences. If some places were searched harder, these curves show that effort too."
         )
-        first = [self._importance_chart()] if self.held_out is None else []
+        first = [self._importance_chart()] if self.trial is None else []
         return Section("What the presences prefer", text, first + charts) if charts else None
 
 

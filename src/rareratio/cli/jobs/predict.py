@@ -20,6 +20,7 @@ from rareratio.files.columns import marks_of
 from rareratio.files.models import load, predictor_of
 from rareratio.files.tables import TableFile
 from rareratio.files.writing import check_outputs, check_table_name, write_table
+from rareratio.presence.scales import on_scale
 
 
 def run(
@@ -27,6 +28,7 @@ def run(
     path: Path,
     out: Path,
     reading: Reading,
+    scale: str | None,
     *,
     as_json: bool,
     exposure: str | None = None,
@@ -39,9 +41,7 @@ def run(
     if exposure and not is_classifier(model):
         raise InputError("--exposure is for a model of an event.")
     (file,) = open_tables([path], reading, log, every_row=True)
-    name, predict = (
-        ("probability", model.predict_risk) if is_classifier(model) else ("ratio", model.predict)
-    )
+    name, predict = on_scale(model, scale, "ratio")
 
     def blocks() -> Iterator[pl.DataFrame]:
         for part in file.parts():

@@ -2,18 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
-from sklearn.base import clone
 
 import rareratio as rr
 from rareratio.base.checks import listing
 from rareratio.base.errors import InputError
-from rareratio.base.types import Array, Indices, Mask
+from rareratio.base.findings import option
+from rareratio.base.types import Array, Mask
 from rareratio.cli.cluster import all_rows, cluster_for, lazy_rows
 from rareratio.cli.inputs import (
     open_tables,
@@ -23,58 +22,57 @@ from rareratio.cli.inputs import (
     read_weights,
 )
 from rareratio.cli.jobs.per_row import read_clusters
-from rareratio.cli.options.presence import PresenceModel
+from rareratio.cli.jobs.places import (
+    coordinates_of,
+    on_rasters,
+    open_layers,
+    placed,
+    unwanted_coordinates,
+)
+from rareratio.cli.options.presence import Places, PresenceModel
 from rareratio.cli.options.shared import Columns, Output, Reading
 from rareratio.cli.output import Log, Results, results_folder
 from rareratio.files.layout import tidy_name
 from rareratio.files.tables import TableFile
+from rareratio.maps.extra import geo
+from rareratio.maps.layers import Layers
+from rareratio.maps.mapping import Mapper
+from rareratio.maps.sites import Sites
 from rareratio.report import leaks
-from rareratio.report.held_out import HeldOut, HoldOut, Share
-from rareratio.report.presence import LINEAR, OURS, PresenceReport
+from rareratio.report.maps import MapReport
+from rareratio.report.presence import PresenceReport
+from rareratio.report.presence_scores import try_out, with_baseline
 from rareratio.tables.schema import Column
-from rareratio.tables.stacking import concatenate
 
 
 def run(
     paths: Sequence[Path],
     options: PresenceModel,
+    places: Places,
     columns: Columns,
     output: Output,
     reading: Reading,
 ) -> None:
-    """Carry out ``rareratio presence``. The paths are the background's and the presences'."""
+    """Carry out ``rareratio presence``. The paths are any background's and the records'."""
     log = Log()
+    _check_options(paths, options, places)
     folder = results_folder(output.out, "presence", ["model.json", "report.html"], paths)
     files = open_tables(paths, reading, log)
-    selector = None if options.only is None else options.only.partition("=")[0]
-    (background, presences), categorical = read_predictors(
-        files, columns, log, [options.weights, options.cluster, selector]
+    chosen = _selected(files[-1], options.only, log)
+    fit = _on_rasters if places.rasters else _on_tables
+    sites, model, maps = fit(files, chosen, options, places, columns, reading, log)
+    log.caution(
+        *leaks.between_samples(sites.background, sites.presences, "presences and background")
     )
-    chosen = (
-        np.ones(presences.height, bool)
-        if options.only is None
-        else _selected(files[1], options.only, log)
-    )
-    presences = presences.filter(chosen)
-    if options.cluster and files[1].on_disk:
-        raise InputError("--cluster needs presences that fit in memory.")
-    cluster = read_clusters(files[1], options.cluster, log, chosen) if options.cluster else None
-    weight = _weights(files[0], options.weights, log)
-    estimator = _estimator(files[0], options, categorical)
-    log.caution(*leaks.between_samples(background, presences, "presences and background"))
-    with cluster_for(files, reading, log), log.stage("Fitting"):
-        model = clone(estimator).fit_samples(
-            target=_all_presences(files[1], presences, options.only),
-            source=all_rows(files[0], background),
-            source_weight=_weights(files[0], options.weights, log, whole=True),
-            target_cluster=cluster,
-        )
     with log.stage("Refitting, to try the model on held-out rows"):
-        held_out = _hold_out(estimator, presences, background, weight, cluster, options)
-    what = f"the presences in {files[1].label}" if options.only is None else options.only
-    subject = f"{files[1].label} against {files[0].label} · {background.width:,} columns"
-    report = PresenceReport(model, background, held_out, f"What suits {what}", subject)
-    log.caution(*report.cautions())
+        trial = try_out(with_baseline(model), sites, options.folds, options.seed, places.block_size)
+    what = f"the presences in {files[-1].label}" if options.only is None else options.only
+    width = sites.background.width
+    subject = f"{files[-1].label} against {files[0].label} · {width:,} columns"
+    subject = f"{files[-1].label} on {width:,} layers" if maps else subject
+    report = PresenceReport(model, sites.background, trial, f"What suits {what}", subject, maps)
+    with log.stage("Checking the model"):
+        log.caution(*report.cautions())
     tables = {"importance": report.importance, "held_out": report.performance}
     found = {key: table for key, table in tables.items() if table is not None}
     summary = replace(report.summary, tables=report.summary.tables | found)
@@ -84,7 +82,74 @@ def run(
     Results(model, printed, summary, report.page()).deliver(folder, log, output.json, files)
 
 
-def _selected(file: TableFile, only: str, log: Log) -> Mask:
+def _check_options(paths: Sequence[Path], options: PresenceModel, places: Places) -> None:
+    if places.rasters:
+        geo()
+        if options.weights:
+            raise InputError(
+                "--weights is for a table of the background. With rasters, use --effort."
+            )
+    elif len(paths) < 2:
+        raise InputError("Name the layers with --rasters, or a table of them with --background.")
+    for name in () if places.rasters else ("region", "effort", "background_size", "all_records"):
+        if getattr(places, name) != getattr(Places(), name):
+            raise InputError(option(name) + " needs --rasters.")
+
+
+def _on_rasters(
+    files: Sequence[TableFile],
+    chosen: Mask,
+    options: PresenceModel,
+    places: Places,
+    columns: Columns,
+    _: Reading,
+    log: Log,
+) -> tuple[Sites, Any, MapReport | None]:
+    if any(file.on_disk for file in files):
+        raise InputError("--rasters needs records that fit in memory.")
+    layers = open_layers(places, columns, files[-1], log)
+    sites = on_rasters(files, chosen, layers, places, options.seed, log)
+    if options.cluster:
+        cluster = read_clusters(files[-1], options.cluster, log, chosen)
+        sites = replace(sites, cluster=cluster[sites.rows])
+    with log.stage("Fitting"):
+        model = sites.fit(_estimator(layers, options, layers.categorical))
+    assert sites.cells is not None
+    return sites, model, MapReport(Mapper.of(model, layers), sites.cells, places.show_rows)
+
+
+def _on_tables(
+    files: Sequence[TableFile],
+    chosen: Mask,
+    options: PresenceModel,
+    places: Places,
+    columns: Columns,
+    reading: Reading,
+    log: Log,
+) -> tuple[Sites, Any, MapReport | None]:
+    pairs = coordinates_of(files, places)
+    selector = None if options.only is None else options.only.partition("=")[0]
+    reserved = [options.weights, options.cluster, selector]
+    reserved += unwanted_coordinates(files[0], pairs, places, columns, log)
+    (background, presences), categorical = read_predictors(files, columns, log, reserved)
+    if options.cluster and files[1].on_disk:
+        raise InputError("--cluster needs presences that fit in memory.")
+    cluster = read_clusters(files[1], options.cluster, log, chosen) if options.cluster else None
+    weight = _weights(files[0], options.weights, log)
+    sites = Sites(presences.filter(chosen), background, weight, cluster=cluster)
+    with cluster_for(files, reading, log), log.stage("Fitting"):
+        model = _estimator(files[0], options, categorical).fit_samples(
+            target=_all_presences(files[1], sites.presences, options.only),
+            source=all_rows(files[0], background),
+            source_weight=_weights(files[0], options.weights, log, whole=True),
+            target_cluster=cluster,
+        )
+    return placed(sites, files, chosen, pairs[0], places.crs, log) if pairs else sites, model, None
+
+
+def _selected(file: TableFile, only: str | None, log: Log) -> Mask:
+    if only is None:
+        return np.ones(len(file.layout.rows), bool)
     name, equals, value = only.partition("=")
     if not equals:
         raise InputError(f"--only takes COLUMN=VALUE, such as species=kiwi; got {only!r}.")
@@ -111,41 +176,11 @@ def _weights(file: TableFile, name: str | None, log: Log, *, whole: bool = False
     return read_weights(file.whole_column(name) if whole else file, name, log)
 
 
-def _estimator(background: TableFile, options: PresenceModel, categorical: list[str]) -> Any:
+def _estimator(names: TableFile | Layers, options: PresenceModel, categorical: list[str]) -> Any:
     told: dict[str, Any] = {"categorical": categorical or None, "weight_type": "sampling"}
     if options.method == "maxent":
         if options.groups:
             raise InputError("--groups belongs to the point process; Maxent has one component.")
         return rr.MaxEnt(**told)
-    groups = read_groups(background, options.groups) if options.groups else 1
+    groups = read_groups(cast(TableFile, names), options.groups) if options.groups else 1
     return rr.PointProcess(groups, **told, random_state=options.seed)
-
-
-def _hold_out(
-    estimator: Any,
-    presences: pl.DataFrame,
-    background: pl.DataFrame,
-    weight: Array | None,
-    cluster: Indices | None,
-    options: PresenceModel,
-) -> HeldOut | None:
-    table: pl.DataFrame = concatenate(target=presences, source=background)
-    event = np.arange(table.height) < presences.height
-    weights = np.append(
-        np.ones(presences.height), np.ones(background.height) if weight is None else weight
-    )
-
-    if cluster is not None:  # each background row is a cluster of its own
-        cluster = np.append(cluster, cluster.max() + 1 + np.arange(background.height))
-    per_row = {"sample_weight": None if weight is None else weights, "cluster": cluster}
-
-    def suitability(estimator: Any, train: Share, test: Indices) -> Array:
-        given = {name: own[train.rows] for name, own in per_row.items() if own is not None}
-        fitted = clone(estimator).fit(table[train.rows], event[train.rows], **given)
-        return fitted.predict_cloglog(table[test])
-
-    told = {"categorical": estimator.categorical, "weight_type": "sampling"}
-    plain = rr.PointProcess(basis="linear", **told)
-    methods = {OURS: partial(suitability, estimator), LINEAR: partial(suitability, plain)}
-    plan = HoldOut.of(table, event, options.folds, options.seed, **told, **per_row)
-    return plan.run(methods, weights, table.width)

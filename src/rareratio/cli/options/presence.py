@@ -1,15 +1,17 @@
 """The options of ``rareratio presence``."""
 
 from dataclasses import dataclass
-from typing import Literal
+from pathlib import Path
+from typing import Annotated, Literal
 
-from cyclopts import Parameter
+from cyclopts import Group, Parameter, validators
 
 from rareratio.cli.options.shared import (
     MODEL,
     FoldCount,
     Names,
     Seed,
+    Switch,
 )
 
 
@@ -45,4 +47,50 @@ class PresenceModel:
     seed: Seed = 0
 
 
-POINT_PROCESS = PresenceModel()
+@Parameter(name="*", group=Group("Places", sort_key=-1))
+@dataclass(frozen=True, kw_only=True)
+class Places:
+    """Where the records lie, and where people looked.
+
+    Parameters
+    ----------
+    rasters
+        The layers: a folder of GeoTIFFs, or files. They need the geo extra.
+    xy
+        The columns of the coordinates, east and then north. Usual names are found without it.
+    crs
+        Their system, such as EPSG:32610. By default they are degrees, or else like the layers'.
+    region
+        Where people looked: GeoJSON, a shapefile, a raster, or west,south,east,north.
+    effort
+        A raster of the search effort. The background is drawn in proportion to it.
+    background_size
+        The most cells to draw as the background.
+    all_records
+        Keep every record, and not just one for each cell.
+    use_coordinates
+        Let the model use the coordinates as predictors.
+    block_size
+        The side of the blocks that are held out, in km if the system is known. 0 is for no blocks.
+    show_rows
+        Show the exact places of the records in the report.
+    """
+
+    rasters: Annotated[tuple[Path, ...], Parameter(consume_multiple=True, show_default=False)] = ()
+    xy: tuple[str, str] | None = None
+    crs: str | None = None
+    region: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
+    effort: Path | None = None
+    background_size: Annotated[int, Parameter(validator=validators.Number(gt=0))] = 10_000
+    all_records: Switch = False
+    use_coordinates: Switch = False
+    block_size: Annotated[float | None, Parameter(validator=validators.Number(gte=0))] = None
+    show_rows: Switch = False
+
+    @property
+    def files(self) -> list[Path]:
+        """Those that tell where people looked."""
+        return [Path(name) for name in (self.region, self.effort) if name]
+
+
+POINT_PROCESS, AS_NAMED = PresenceModel(), Places()
