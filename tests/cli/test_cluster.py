@@ -99,3 +99,38 @@ def test_without_dask_the_error_says_what_to_install(run, parts, monkeypatch):
     done = run(f"{FIT} --memory 0.0001")
     assert done.code == 1
     assert "rareratio[dask]" in done.err
+
+
+def random_folder(rng, folder):
+    """Files of any names, sizes and column orders, under up to two levels of partition folders."""
+    keys = [
+        ("month", ["01", "02", "10"]),
+        ("day", ["2024-01-31", "2024-02-01"]),
+        ("site", ["north", "a%20b", "__HIVE_DEFAULT_PARTITION__"]),
+        ("year", ["2023", "2024"]),
+    ]
+    chosen = [keys[k] for k in rng.choice(len(keys), rng.integers(3), replace=False)]
+    names = ["data", "data2", "data10", "data-1", "part.9", "part.10", "B", "a[1]"]
+    for at, name in enumerate(rng.choice(names, 5, replace=False)):
+        size = rng.choice([0, 60, 200]) if at > 2 else 150
+        x, w = rng.normal(at / 2 - 1, 1, size), rng.uniform(1, 2 + at, size)
+        rows = pl.DataFrame({"x": x, "w": w, "y": rng.logistic(size=size) < x})
+        own = folder.joinpath(*(f"{key}={values[at % len(values)]}" for key, values in chosen))
+        own.mkdir(parents=True, exist_ok=True)
+        rows.select(rng.permutation(rows.columns).tolist()).write_parquet(own / f"{name}.parquet")
+    (folder / "_SUCCESS").touch()
+    return {"x", *(key for key, _ in chosen)}
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_memory_and_dask_agree_on_any_layout_of_folders(run, scheduler, monkeypatch, seed):
+    monkeypatch.setattr(parquet, "_PIECE_CELLS", 500)
+    rng, folder = np.random.default_rng(seed), Path("lake=1", ["t", "kind=a"][seed % 2])
+    columns = random_folder(rng, folder)
+    fit = f"fit {folder} --event y --weights w --groups 1 --folds 0 --json"
+    memory, dask = (
+        rr.load(run(fit, *more).json["files"]["model"]) for more in ([], ["--scheduler", scheduler])
+    )
+    assert set(memory.feature_names_in_) == columns
+    assert list(dask.term_names_) == list(memory.term_names_)
+    assert dask.coef_ == pytest.approx(memory.coef_, abs=1e-6)

@@ -59,3 +59,22 @@ def test_a_spreadsheet_s_day_numbers_are_not_taken_for_dates(run, pumps):
     Path("new.csv").write_text("day\n45306\n")
     assert "should hold dates" in run(PREDICT).err
     assert not Path("out.csv").exists()
+
+
+@pytest.mark.parametrize("last", ["Average,80", ",", "AVERAGE,80"])
+def test_every_row_gets_the_risk_of_its_own_cells(run, last):
+    rng = np.random.default_rng(0)
+    states, ages = rng.choice(["Good", "Average", "Poor"], 600), rng.integers(5, 90, 600)
+    table = pl.DataFrame({"state": states, "age": ages})
+    model = rr.DetectableClassifier().fit(table, rng.logistic(size=600) < (states == "Average") - 2)
+    rr.save(model, "m.json")
+    Path("new.csv").write_text(f"state,age\nGood,30\n,\nPoor,50\n{last}\n")
+    run("predict m.json new.csv --out p.csv")
+    risks = pl.read_csv("p.csv")["probability"]
+    average = model.predict_risk(pl.DataFrame({"state": "Average", "age": 80})).item()
+    assert risks[2:].to_list() == pytest.approx(
+        [
+            model.predict_risk(pl.DataFrame({"state": "Poor", "age": 50})).item(),
+            risks[1] if last == "," else average,
+        ]
+    )

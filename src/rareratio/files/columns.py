@@ -19,18 +19,13 @@ def marks_of(cells: pl.DataFrame) -> str:
     """The decimal marks that the first rows of a table of text show, in columns without words."""
     head = pl.concat(cells.head(max(2, _SAMPLED_CELLS // cells.width)).get_columns())
     is_word = head.str.contains(r"^\p{L}") & ~head.str.to_lowercase().is_in([*GAPS, "none"])
+    either = head.str.contains(r"^\D*[1-9]\d{0,2}[.,]\d{3}\D*$")
     shows, words = (
         mask.fill_null(False).to_numpy().reshape(cells.width, -1)
-        for mask in (_shows_mark(head), is_word)
+        for mask in (head.str.contains(r"\d[.,]\d") & ~either, is_word)
     )
     telling = head.filter((shows & ~words.any(axis=1, keepdims=True)).ravel())
     return shown_marks(telling.gather_every(1 + len(telling) // _PARSED_CELLS))
-
-
-def _shows_mark(cells: pl.Series) -> pl.Series:
-    """Which cells have a mark that cannot group thousands."""
-    either = cells.str.contains(r"^\D*[1-9]\d{0,2}[.,]\d{3}\D*$")
-    return cells.str.contains(r"\d[.,]\d") & ~either
 
 
 def read_column(cells: pl.Series, known: Column | None, clues: Clues) -> tuple[Column, pl.Series]:
@@ -84,13 +79,21 @@ def _plain_numbers(
     failed = cells.filter(numbers.is_null()).unique() if numbers.count() < cells.count() else ()
     if not all(has_no_value(tidy(cell or "")) for cell in failed):
         return None
-    numbers, head = _narrowest(numbers, cells), cells[:_PARSED_CELLS]
-    in_doubt = numbers.dtype.is_float() and not _shows_mark(head).any()
-    if in_doubt and (len(head) == len(cells) or head.str.contains(WHOLE).any()):
-        return None
-    if not known and _is_whole(numbers) and cells.str.contains(r"^\s*(0\d|\d{19})").any():
+    numbers = _narrowest(numbers, cells)
+    if not _is_whole(numbers):
+        if _may_be_thousands(cells):
+            return None
+    elif not known and cells.str.contains(r"^\s*(0\d|\d{19})").any():
         return None
     return known or Column(cells.name, "number", unit="", decimal=mark), numbers
+
+
+def _may_be_thousands(cells: pl.Series) -> bool:
+    """Whether the first cells leave the mark open, and are few or have whole numbers among them."""
+    head = list(filter(None, cells.head(_PARSED_CELLS).to_list()))
+    if any(shown_marks([cell]) for cell in head):
+        return False
+    return len(cells) <= _PARSED_CELLS or any(map(WHOLE.fullmatch, head))
 
 
 def _category(cells: pl.Series, known: Column | None) -> tuple[Column, pl.Series]:
@@ -119,8 +122,9 @@ def _whole_days(moments: pl.Series) -> pl.Series:
 
 
 def _is_whole(numbers: pl.Series) -> bool:
-    is_float = numbers.dtype.is_float()
-    return not (is_float and any((part != part.floor()).any() for part in (numbers[:50], numbers)))
+    if not numbers.dtype.is_float():
+        return True
+    return not (numbers[0] or 0) % 1 > 0 and (numbers == numbers.floor()).all()
 
 
 def _narrowest(numbers: pl.Series, cells: pl.Series) -> pl.Series:

@@ -127,9 +127,8 @@ def _header_position(head: list[list[str]]) -> int:
 
 def _data_start(head: list[list[str]], top: int) -> int:
     """Under a survey's further header rows, which are not like any row below them."""
-    shares = [
-        sum(bool(_SUBHEAD.search(c)) for c in row) / sum(map(bool, row)) for row in head[top + 1 :]
-    ]
+    below = head[top + 1 :][:10]
+    shares = [sum(bool(_SUBHEAD.search(c)) for c in row) / sum(map(bool, row)) for row in below]
     last = max((at for at, share in enumerate(shares) if share > 0.5), default=-1)
     return top + 2 + last if last < min(2, len(shares) - 1) else top + 1
 

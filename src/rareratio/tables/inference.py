@@ -36,7 +36,7 @@ SAMPLED_CELLS = 100
 _CELLS_PER_SLIP = 50
 _CODE = re.compile(r"\d+([A-Z]|-\d+)?")
 #: A whole number other than 0, with any sign or unit.
-WHOLE = r"^\D*[1-9]\d*\D*$"
+WHOLE = re.compile(r"\D*[1-9]\d*\D*")
 _CENTURY = 36_525
 #: Letters alone are not taken for yes and no, but may stand for them in a known column.
 _TRUTHS = TRUTHS | {"y": 1.0, "t": 1.0, "1": 1.0, "n": 0.0, "f": 0.0, "0": 0.0}
@@ -205,7 +205,7 @@ class TextColumn:
         """The table's mark, or else that of training, unless the range speaks against it."""
         clues, values = self.clues, self._places[0]
         # Beside 523, the point of 8.250 may well group thousands.
-        may_group = any("," in value or re.fullmatch(WHOLE, value) for value in values)
+        may_group = any("," in value or WHOLE.fullmatch(value) for value in values)
         usual = None if may_group or clues.marks or clues.separator == ";" else "."
         mark = clues.mark or column.decimal or usual
         if mark is None or clues.decimal:

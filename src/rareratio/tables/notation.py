@@ -90,3 +90,9 @@ def level_key(level: str) -> Hashable:
         if abs(number) < 1e15:
             return number if number.is_integer() else float(np.float32(number))
     return cell
+
+
+def plain_word(level: str) -> str:
+    """A word without its letter case, width and full stop. Short codes keep theirs."""
+    word = unicodedata.normalize("NFKC", level).casefold().strip(" .")
+    return word if len(word) > 2 else level

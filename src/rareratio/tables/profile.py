@@ -1,7 +1,6 @@
 """What one pass learns about a table's columns, and the encoder that follows from it."""
 
 import math
-import unicodedata
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import compress
@@ -17,6 +16,7 @@ from rareratio.tables.encoder import Encoder
 from rareratio.tables.gaps import Gaps
 from rareratio.tables.levels import LevelCounts
 from rareratio.tables.moments import Moments
+from rareratio.tables.notation import plain_word
 from rareratio.tables.ranges import rounded_outward
 from rareratio.tables.schema import MOST_LEVELS, Column, Term, level_term_name
 from rareratio.tables.special import Cleaning
@@ -165,14 +165,13 @@ class Profile:
 
 
 def _spellings(column: Column) -> Finding | None:
-    """A warning about levels that may be one word typed in two ways. Short codes often are not."""
+    """A warning about levels that may be one word typed in two ways."""
     seen: dict[str, str] = {}
     for level in filter(None, column.levels):
-        word = unicodedata.normalize("NFKC", level).casefold().strip(" .")
-        if len(word) > 2 and seen.setdefault(word, level) != level:
+        if (first := seen.setdefault(plain_word(level), level)) != level:
             return Finding(
                 "spelling",
-                f"Column {column.name!r} has both {seen[word]!r} and {level!r}, which count as two "
+                f"Column {column.name!r} has both {first!r} and {level!r}, which count as two "
                 "categories. If they are one, spell them alike.",
             )
     return None

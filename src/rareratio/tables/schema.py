@@ -1,5 +1,6 @@
 """What a model knows of its table: each column, and the terms that it is encoded as."""
 
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +9,7 @@ import numpy as np
 
 from rareratio.base.types import Array, Indices, Mask
 from rareratio.tables.dates import shown_date
-from rareratio.tables.notation import is_gap, level_key, tidy
+from rareratio.tables.notation import is_gap, level_key, plain_word, tidy
 
 #: What fewer rows than this have in common, a default model neither stores nor prints.
 FEWEST_ROWS = 5
@@ -63,12 +64,19 @@ class Column:
     def _by_key(self) -> dict[Hashable, str | None]:
         return {level_key(level): level for level in self.levels if level is not None}
 
+    @cached_property
+    def _by_word(self) -> dict[str, str]:
+        """OSLO stands for Oslo, unless training had several spellings or kept no counts."""
+        words = {level: plain_word(level) for level in self.levels if level and self.n_values}
+        counts = Counter(words.values())
+        return {word: level for level, word in words.items() if counts[word] == 1}
+
     def level_for(self, level: str | None) -> str | None:
         """This column's spelling of a level, such as yes for True, 02134 for 2134, NA for None."""
         if level in self.listed:
             return level
         if level is not None and (key := level_key(level)) is not None:
-            return self._by_key.get(key, level)
+            return self._by_key.get(key) or self._by_word.get(plain_word(level), level)
         gaps = (v for v in self.levels[::-1] if v is None or (self.n_values and is_gap(tidy(v))))
         return next(gaps, level)
 
