@@ -502,3 +502,31 @@ def test_numbers_survive_any_convention(tmp_path_factory, cents, group, mark):
     path = tmp_path_factory.getbasetemp() / "numbers.csv"
     path.write_text("a\tb\n" + "".join(f"{cell}\tx\n" for cell in cells))
     assert rr.read_table(path)["a"].to_list() == [c / 100 for c in cents]
+
+
+@pytest.mark.parametrize(
+    ("text", "width"),
+    [
+        ("home city\nNew York\nLos Angeles\n", 1),
+        ("full name\nAnn Lee\nBo Chan\nCy de Vries\n", 1),
+        ("start time\n2024-01-02 10:00\n2024-01-03 11:00\n", 1),
+        ("date of birth\n31 Jan 1955\n15 Mar 1969\n", 1),
+        ("x y\n1.5 0\n-2 1\n", 2),
+        ('"site" "y"\n"a" 0\n"b" 1\n', 2),
+    ],
+)
+def test_spaces_do_not_split_the_only_column_of_a_csv(tmp_path, text, width):
+    (tmp_path / "t.csv").write_text(text)
+    assert rr.read_table(tmp_path / "t.csv").width == width
+
+
+def test_due_dates_with_two_digit_years_lie_ahead(tmp_path):
+    years = [dt.date.today().year + ahead for ahead in (-3, 2, 6)]
+    (tmp_path / "t.csv").write_text("due\n" + "".join(f"31-Jan-{y % 100}\n" for y in years))
+    assert rr.read_table(tmp_path / "t.csv")["due"].dt.year().to_list() == years
+
+
+def test_points_beside_whole_numbers_may_group_thousands(tmp_path):
+    (tmp_path / "t.csv").write_text("km,system\n" + "523,8.1\n8.250,Vista\n" * 200)
+    with pytest.raises(rr.InputError, match=r"'km', '8\.250' .* could mean 8\.25 or 8250"):
+        rr.read_table(tmp_path / "t.csv")

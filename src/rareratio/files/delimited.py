@@ -21,11 +21,13 @@ _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be",
 _SEPARATOR_LINE = re.compile(rb'"?sep=([,;\t|])"?[ ,;\t]*\r?\n', re.IGNORECASE)
 #: Spaces are in all text, so they can separate only where the first line has nothing else that can.
 _SPACED = re.compile(r"[^,;\t|\n]*\S +\S[^,;\t|\n]*\n.*\S +\S")
+#: In a file that is named as a CSV, a header like "date of birth" over text is one column's.
+_ONE_NAME = re.compile(r'[^\s"]+( \S+){1,3} *\r?\n.*[^-\d.\s]')
 _DETECTED_BYTES, _SNIFFED_CHARACTERS, _HEAD_LINES = 2**20, 5_000, 50
 _LONGEST_CELL = 2**31 - 1
 
 
-def read_delimited(data: bytes, encoding: str | None) -> Cells:
+def read_delimited(data: bytes, encoding: str | None, *, named_csv: bool) -> Cells:
     """Split the bytes of a text file into cells."""
     name = (
         encoding
@@ -35,7 +37,8 @@ def read_delimited(data: bytes, encoding: str | None) -> Cells:
     if name is None:
         raise InputError("It is not a CSV, Excel or Parquet file. If it is text, " + remedy)
     try:
-        grid = _read_utf8(data if name in ("ascii", "utf-8") else data.decode(name).encode())
+        utf8 = data if name in ("ascii", "utf-8") else data.decode(name).encode()
+        grid = _read_utf8(utf8, named_csv)
     except UnicodeError:
         raise InputError(f"Some of it is not valid {name} text. Please " + remedy) from None
     except LookupError:
@@ -45,7 +48,7 @@ def read_delimited(data: bytes, encoding: str | None) -> Cells:
     return replace(grid, notes=(f"It was read as {name}. If text looks wrong, " + remedy,))
 
 
-def _read_utf8(data: bytes) -> Cells:
+def _read_utf8(data: bytes, named_csv: bool) -> Cells:
     data = data.removeprefix(codecs.BOM_UTF8)
     if data.count(b"\r", 0, _DETECTED_BYTES) > data.count(b"\r\n", 0, _DETECTED_BYTES + 1):
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
@@ -53,7 +56,8 @@ def _read_utf8(data: bytes) -> Cells:
         data, separator = data[declared.end() :], declared[1].decode()
     else:
         head = _lines(data).read(_SNIFFED_CHARACTERS).replace("\0", "")
-        dialect = clevercsv.Sniffer().sniff(head, ",;\t|" + " " * bool(_SPACED.match(head)))
+        spaced = _SPACED.match(head) and not (named_csv and _ONE_NAME.match(head))
+        dialect = clevercsv.Sniffer().sniff(head, ",;\t|" + " " * bool(spaced))
         separator = (dialect and dialect.delimiter) or ","
     if separator == "\t" and (cells := _unquoted_tabs(data)) is not None:
         return Cells(cells, separator)

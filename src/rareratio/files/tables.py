@@ -227,8 +227,11 @@ def open_table(
             table = read_statistical(path)
             return TableFile.typed(path, clues, table, np.arange(len(table)))
         data = _unpacked(path.read_bytes())
-        is_book = data.startswith(_WORKBOOKS)
-        cells = read_workbook(data, sheet) if is_book else read_delimited(data, encoding)
+        if data.startswith(_WORKBOOKS):
+            cells = read_workbook(data, sheet)
+        else:
+            named_csv = not {".csv", ".tsv"}.isdisjoint(map(str.lower, path.suffixes))
+            cells = read_delimited(data, encoding, named_csv=named_csv)
         layout = find_table(cells, every_row=every_row)
         own = replace(clues, marks=marks_of(layout.cells), separator=cells.separator)
         return TableFile(path, layout, own, sheet)

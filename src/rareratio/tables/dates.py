@@ -61,9 +61,12 @@ def short_years(cells: Sequence[str]) -> bool:
 def _last_year(years: Collection[int]) -> int:
     """Two-digit years end this year, or else at the nearest break in a run of them.
 
-    So 55 is 1955, but neither 24 to 28 nor births from 25 to 99 are torn between centuries.
+    So 55 is 1955, but births from 25 to 99 are not torn between centuries. Years that can all be
+    recent or in the next decade, like due dates, are taken to be so.
     """
     now = dt.date.today().year
+    if all((now + 10 - year) % 100 < 50 for year in years):
+        return now + 10
     ends = sorted(range(now - 50, now + 50), key=lambda end: abs(end - now - 0.1))
     return next((e for e in ends if e % 100 not in years or (e + 1) % 100 not in years), now)
 
