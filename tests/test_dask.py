@@ -206,9 +206,11 @@ def test_the_cross_validated_classifier_is_as_good_as_in_memory(table, lazy):
         rr.DetectableClassifierCV(max_groups=2).fit(t[["a", "b"]], t["event"])
         for t in (lazy, table)
     )
-    assert len(found.coef_) == len(expected.coef_) == 2
-    # The folds differ, and so may the penalty.
-    assert found.log_likelihood_ == pytest.approx(expected.log_likelihood_, abs=5)
+    assert len(found.coef_) == len(expected.coef_)
+    assert found.cv_results_["log-loss"] == pytest.approx(
+        expected.cv_results_["log-loss"], rel=1e-3
+    )
+    assert found.log_likelihood_ == pytest.approx(expected.log_likelihood_, abs=0.5)
 
 
 def test_a_point_process_is_the_fit_in_memory(table, lazy):

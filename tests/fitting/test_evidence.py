@@ -3,13 +3,14 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit
 
-from rareratio.fitting.block_prior import BlockPrior
+from rareratio.fitting.block_prior import Candidates, SparsePrior
 from rareratio.fitting.evidence import fit_evidence
 from rareratio.numerics.losses import TwoSampleLogistic
 from rareratio.numerics.poisson import PoissonProcess
 from rareratio.numerics.rows import Block, MemoryRows
 from rareratio.tables.schema import Term
 from rareratio.terms.basis import Basis
+from rareratio.terms.blocks import Product
 
 LOSS = TwoSampleLogistic()
 
@@ -70,8 +71,10 @@ def test_it_works_with_a_poisson_loss():
 def test_a_block_borrows_strength_from_its_kind():
     def shrunk(others):
         gradient = 10 * np.append(2.0, np.full(19, others))
-        prior = BlockPrior(np.ones(20, int), ["linear"] * 20, {})
-        return prior.shrinkage(np.full(20, 100.0), gradient).effective_df[0]
+        prior = SparsePrior(
+            Candidates([Product("linear", (j,)) for j in range(20)], {}, np.zeros(20))
+        )
+        return prior.update(np.full(20, 100.0), gradient, np.ones(20))[2, 0]
 
     assert shrunk(0.5) < 0.15
     assert shrunk(3.0) > 0.7

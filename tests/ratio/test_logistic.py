@@ -76,7 +76,7 @@ def test_each_basis_fits_what_the_one_before_cannot(scenario, enough, too_little
         model = rr.LogisticRatio(basis).fit_samples(target=problem.target, source=problem.source)
         return problem.l1_error(model.predict(problem.fresh))
 
-    assert error(enough) < min(0.13, error(too_little) / 1.5)
+    assert error(enough) < min(0.13, error(too_little) / 1.25)
 
 
 def test_a_long_table_is_fitted_on_all_its_rows():

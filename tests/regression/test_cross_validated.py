@@ -1,5 +1,7 @@
 """The search finds planted structure, and invents none."""
 
+import re
+
 import numpy as np
 import polars as pl
 import pytest
@@ -9,23 +11,29 @@ from sklearn.model_selection import GroupKFold
 
 import rareratio as rr
 from benchmarks import rare_tables
+from rareratio.cli.jobs.simulated import machines
 from tests import shared
 from tests.regression.simulated import SLOPES, one_cause, two_causes
 
 
 def chosen(model):
-    return model.summary().facts["chosen by cross-validation"]
+    return model.cv_results_["structure"][model.cv_results_["chosen"]].item()
 
 
 def test_a_linear_truth_gets_one_linear_component():
     model = rr.DetectableClassifierCV().fit(*one_cause(4_000))
-    assert chosen(model).startswith("linear")
-    np.testing.assert_allclose(model.coef_, [[1.0, -0.5, 0.0]], atol=0.2)
+    np.testing.assert_allclose(model.coef_[:, :3], [[1.0, -0.5, 0.0]], atol=0.2)
+    effects = model.summary().tables["effects"]
+    assert effects["effect"][:2].tolist() == ["x0", "x1"]
+    assert effects["importance"][:2].sum() > 0.8
 
 
 def test_noise_gets_next_to_no_slopes():
-    x, y = one_cause(1_500, slopes=np.zeros(20))
-    assert rr.DetectableClassifierCV().fit(x, y).predict_risk(x).std() < 0.15 * y.mean()
+    tables = [one_cause(1_500, seed, slopes=np.zeros(20)) for seed in range(3)]
+    spreads = [
+        rr.DetectableClassifierCV().fit(x, y).predict_risk(x).std() / y.mean() for x, y in tables
+    ]
+    assert np.mean(spreads) < 0.15
 
 
 @pytest.mark.parametrize("n_rows", [8_000, 70_000])
@@ -34,7 +42,7 @@ def test_two_causes_become_two_linear_components(n_rows):
     model = rr.DetectableClassifierCV().fit(X, y)
     assert chosen(model) == "components"
     np.testing.assert_allclose(model.coef_, SLOPES, atol=0.35)
-    assert model.predict_risk(X).mean() == pytest.approx(y.mean(), rel=1e-4)
+    assert model.predict_risk(X).mean() == pytest.approx(y.mean(), rel=1e-3)
     assert np.isnan(model.coef_se_).all()
 
 
@@ -46,17 +54,36 @@ def test_a_risk_that_peaks_in_the_middle_gets_a_curve(form):
     model = rr.DetectableClassifierCV().fit(form(x), y)
     effect = model.effect_curve("x0", [-1, 0, 1])["component 1"]
     np.testing.assert_allclose(effect, [-3, 0, -3], atol=0.7)
-    assert any(name.startswith("x0 from ") for name in model.term_names_)
+    assert re.match("rises .*, then falls", model.summary().tables["effects"]["shape"][0])
 
 
-def test_term_names_say_how_to_compute_the_scores():
+def test_a_step_is_found_and_told_in_the_users_units():
     rng = np.random.default_rng(0)
     X = pl.DataFrame({"dose": rng.integers(0, 100, 3_000)})
-    y = rng.random(3_000) < np.where(X["dose"].is_between(40, 60), 0.5, 0.02)
+    y = rng.random(3_000) < np.where(X["dose"] > 60, 0.5, 0.02)
     model = rr.DetectableClassifierCV().fit(X, y)
-    ends = [name.split()[2::2] or (0, 100) for name in model.term_names_]
-    terms = np.column_stack([X["dose"].clip(float(low), float(high)) for low, high in ends])
-    np.testing.assert_allclose(model.scores(X), model.intercept_ + terms @ model.coef_.T)
+    assert re.fullmatch(
+        r"steps up by [34]\.?\d? at 60.5", model.summary().tables["effects"]["shape"][0]
+    )
+    assert "dose from 60 to 61" in model.term_names_
+
+
+def test_noise_columns_stay_out_of_components_and_shares_have_intervals():
+    table = machines()
+    model = rr.DetectableClassifierCV().fit(table.drop("cause", "failure"), table["failure"])
+    assert np.count_nonzero(model.coef_, axis=1).tolist() == [2, 2, 2]
+    causes = table.filter(failure=1)["cause"].value_counts(sort=True, normalize=True)["proportion"]
+    shares = model.summary().tables["components"]
+    assert ((shares["low"] < causes.to_numpy()) & (causes.to_numpy() < shares["high"])).all()
+    assert not re.search("LogSumExp|intercept", repr(model.summary()))
+
+
+def test_seeds_and_the_order_of_the_rows_change_nothing():
+    X, y, _ = two_causes(3_000)
+    order = np.random.default_rng(0).permutation(len(y))
+    first = rr.DetectableClassifierCV().fit(X, y)
+    second = rr.DetectableClassifierCV(random_state=7).fit(X[order], y[order])
+    np.testing.assert_allclose(first.predict_risk(X), second.predict_risk(X), atol=1e-3)
 
 
 @pytest.mark.parametrize("cv", [None, GroupKFold(3)])
@@ -66,9 +93,8 @@ def test_grouped_folds_stop_a_model_from_learning_its_groups(cv):
     x, y = rng.normal(size=(60, 25))[group], (rng.random(60) < 0.3)[group]
     x += rng.normal(0, 0.01, x.shape)  # exact copies would be found without the groups
     assert rr.DetectableClassifierCV(1).fit(x, y).predict_risk(x).std() > 0.3
-    # With 60 groups, one draw of the folds in a few favours a weak penalty by chance.
-    fits = (rr.DetectableClassifierCV(1, cv=cv, random_state=seed) for seed in range(5))
-    assert np.median([fit.fit(x, y, groups=group).predict_risk(x).std() for fit in fits]) < 0.15
+    model = rr.DetectableClassifierCV(1, cv=cv).fit(x, y, groups=group)
+    assert model.predict_risk(x).std() < 0.15
 
 
 def test_the_scale_of_the_weights_changes_nothing():

@@ -52,6 +52,7 @@ def test_every_plot_returns_its_axes_and_keeps_names_as_text(data, model, compar
         "components": [model],
         "distributions": ["line"],
         "effect": [model, NAME],
+        "effect_sizes": [rr.DetectableClassifierCV().fit(table, y)],
         "importance": [process.importance(table)],
         "penalty_path": [rr.DetectableClassifier().path(table, y, alphas=5)],
         "precision_recall": [y, risks],

@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose
 from rareratio.numerics.rows import Block
 from rareratio.tables.schema import Term
 from rareratio.terms.basis import BASES, Basis
+from rareratio.terms.names import named_terms
 from rareratio.terms.standard import StandardColumns
 
 
@@ -31,7 +32,7 @@ def test_the_score_is_the_matrix_times_the_slopes(kind, table):
     basis = fitted(kind, *table)
     slopes, x = np.random.default_rng(1).normal(size=basis.n_terms), table[0] * 1.3
     assert_allclose(basis.score(x, slopes), basis(x) @ slopes, atol=1e-8)
-    assert len(basis.term_names(list("abcde"))) == basis.n_terms
+    assert len(named_terms(basis, numbers(5))[0]) == basis.n_terms
 
 
 @pytest.mark.parametrize("kind", BASES)

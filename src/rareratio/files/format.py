@@ -39,13 +39,14 @@ from rareratio.ratio.classifier import CrossFit
 from rareratio.ratio.ensemble.densities import Mixture
 from rareratio.ratio.kernels.cube import ProductDensity
 from rareratio.ratio.kernels.rosenblatt import KernelCDF, Rosenblatt
-from rareratio.regression.record import Record
+from rareratio.regression.record import Record, Tuned
 from rareratio.regression.summary import summarise
+from rareratio.regression.trees import Trees
 from rareratio.tables.encoder import Encoder
 from rareratio.tables.outcome import Outcome
 from rareratio.tables.schema import Column, Term
 from rareratio.terms.basis import Basis
-from rareratio.terms.blocks import Bumps, Curve, Product
+from rareratio.terms.blocks import Bumps, Curve, Levels, Product, Surface
 from rareratio.terms.standard import StandardColumns
 from rareratio.terms.warps import Warp
 from rareratio.theory import copulas, links, predictors
@@ -132,6 +133,8 @@ BLOCKS = {
     "product": Layout(Product, "kind columns centre scale"),
     "curve": Layout(Curve, "kind columns knots values"),
     "kernel": Layout(Bumps, "kind columns stretch points mixing centre"),
+    "levels": Layout(Levels, "kind columns reference values"),
+    "surface": Layout(Surface, "kind first second mixing"),
     "ramps": Layout(Ramps, "first second start end hinge clamp"),
 }
 PARTS = {
@@ -148,7 +151,7 @@ PARTS = {
     "quadratic": Layout(Quadratic, "columns constant linear quadratic"),
     "interpolation": Layout(BrokenLine, "knots values bound"),
     "grid": Layout(GridTable, "columns values", grid=("grid", Layout(Grid, "low step nodes"))),
-    "trees": Layout(Forest, "column threshold left right value"),
+    "trees": Layout(Forest, "column threshold left right value share"),
     "mixture": Layout(Mixture, "shares means whiteners df"),
     "kernel sum": Layout(KernelSum, "unmixing points values level floor log_peak table"),
     "product kernel sum": Layout(ProductDensity, "points shares bandwidth kernel boundary"),
@@ -176,6 +179,11 @@ _SHAPE = Layout(
 _LIKELIHOOD = Layout(
     Bernoulli, "log_sampling_ratio", model=("model", Layout(DetectableModel, "link combine"))
 )
+_TUNED = Layout(
+    Tuned,
+    "means covariance monotone",
+    trees=("trees", Layout(Trees, "columns warp forest groups")),
+)
 _REGRESSION = Layout(
     Record,
     "ranges robust bias_reduced weights_are_counts given",
@@ -187,6 +195,7 @@ _REGRESSION = Layout(
     likelihood=("loss", _LIKELIHOOD),
     penalty=("penalty", Layout(Penalty, "l1 l2 free")),
     shape=("shape", _SHAPE),
+    tuned=("tuned", _TUNED),
     summary=("summary", SUMMARY),
 )
 #: What a fitted estimator may hold. Each has only some of these.

@@ -1,7 +1,7 @@
 """Cross-fitted boosted trees, for steps and for interactions of many columns."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,23 +43,25 @@ def boost(
     weight: Array,
     folds: Folds,
     *,
-    start: float = 0.0,
+    start: float | Sequence[Array] = 0.0,
     least_gain: Callable[[float], float] = lambda _: 0.3,
     **options: Any,
 ) -> Boosted | None:
     """What trees add to a score of `start`, unless no tree helps. `options` are LightGBM's.
 
-    All folds grow in step. They stop once their total held-out loss has lately fallen by less
-    than `least_gain` of that loss.
+    `start` may also give each fold its own score for every row. All folds grow in step. They stop
+    once their total held-out loss has lately fallen by less than `least_gain` of that loss.
     """
     lightgbm, options = _lightgbm(), _OPTIONS | options
-    scores = np.full(len(x), start)
-    table = lightgbm.Dataset(x, outcome, weight=weight, init_score=scores, params=options)
+    starts = np.broadcast_to(start, (len(folds), len(x)))
+    table = lightgbm.Dataset(x, outcome, weight=weight, params=options)
     boosters = []
-    for k, (train, test) in enumerate(folds):
+    for k, fold in enumerate(folds):
         seeded = options | {"extra_seed": options.get("seed", 0) + k, "feature_fraction_seed": k}
-        booster = lightgbm.Booster(seeded, table.subset(train.tolist()))
-        boosters.append(booster.add_valid(table.subset(test.tolist()), "held out"))
+        train, test = (
+            table.subset(r.tolist()).construct().set_init_score(starts[k, r]) for r in fold
+        )
+        boosters.append(lightgbm.Booster(seeded, train).add_valid(test, "held out"))
     fold_weights = [weight[test].sum() for _, test in folds]
     losses = [float(np.dot([booster.eval_valid()[0][2] for booster in boosters], fold_weights))]
     while len(losses) <= _MOST_CHECKS:
@@ -70,6 +72,7 @@ def boost(
         return None
     dumps = [booster.model_to_string(num_iteration=rounds) for booster in boosters]
     forests = [Forest.from_lightgbm(dump, options["num_leaves"]) for dump in dumps]
+    scores = np.zeros(len(x))
     for forest, (_, test) in zip(forests, folds, strict=True):
         scores[test] = forest(x[test])
     return Boosted(forests, scores)

@@ -1,12 +1,13 @@
 """A sum of small decision trees, held as arrays and evaluated with bit masks."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from rareratio.base.types import Array, Indices
 
@@ -18,7 +19,8 @@ class Forest:
     """Trees as rows. Each split has a column and a threshold, and each leaf a value.
 
     `left` and `right` have one bit set for every leaf below that side of a split; a row goes left
-    if its value is at most the threshold. Unused splits have no bits set.
+    if its value is at most the threshold. Unused splits have no bits set. `share` is that
+    of the training rows in each leaf, if it is known.
     """
 
     column: Indices
@@ -26,6 +28,7 @@ class Forest:
     left: Indices
     right: Indices
     value: Array
+    share: Any = None
 
     @staticmethod
     def from_lightgbm(dump: str, leaves: int) -> "Forest":
@@ -44,14 +47,16 @@ class Forest:
             inner = (below[0] | below[1])[trees, np.maximum(child, 0)] * (child > 0)
             below[:, :, split] = np.where(child < 0, 1 << np.maximum(~child, 0), inner)
         splits = field("split_feature", int, leaves - 1), field("threshold", float, leaves - 1)
-        return Forest(*splits, below[0], below[1], field("leaf_value", float, leaves))
+        counts = field("leaf_count", float, leaves) + 1e-300
+        shares = (counts / counts.sum(axis=1, keepdims=True)).astype(np.float32)
+        return Forest(*splits, below[0], below[1], field("leaf_value", float, leaves), shares)
 
     @staticmethod
     def mean(forests: Sequence["Forest"]) -> "Forest":
         parts = zip(*((f.column, f.threshold, f.left, f.right) for f in forests), strict=True)
         column, threshold, left, right = map(np.concatenate, parts)
         value = np.concatenate([forest.value for forest in forests]) / len(forests)
-        return Forest(column, threshold, left, right, value)
+        return Forest(column, threshold, left, right, value, np.vstack([f.share for f in forests]))
 
     @cached_property
     def _reachable(self) -> list[tuple[int, Array, Indices]]:
@@ -69,19 +74,57 @@ class Forest:
             tables.append((int(column), thresholds, ~(above | beneath)))
         return tables
 
-    def __call__(self, x: Array) -> Array:
-        if not self._reachable:
-            return np.full(len(x), self.value[:, 0].sum())
+    def _leaves(self, x: Array) -> Iterator[Indices]:
+        """For each run of rows, the flat position of each row's leaf in each tree."""
         trees, leaves = self.value.shape
         bins = [(np.searchsorted(edges, x[:, j]), table) for j, edges, table in self._reachable]
-        first_leaf, total = np.arange(trees) * leaves, np.empty(len(x))
         step = max(1, _CHUNK_CELLS // trees)
-        for start in range(0, len(x), step):
+        for start in range(0, max(len(x), 1), step):
             rows = slice(start, start + step)
             reached = bins[0][1].take(bins[0][0][rows], axis=0)
             for position, table in bins[1:]:
                 reached &= table.take(position[rows], axis=0)
             # The lowest bit that is left is the row's leaf.
-            leaf = np.bitwise_count(~reached & (reached - 1))
-            total[rows] = self.value.take(leaf + first_leaf, mode="clip").sum(axis=1)
-        return total
+            yield np.bitwise_count(~reached & (reached - 1)) + np.arange(trees) * leaves
+
+    def __call__(self, x: Array) -> Array:
+        if not self._reachable:
+            return np.full(len(x), self.value[:, 0].sum())
+        return np.concatenate(
+            [self.value.take(at, mode="clip").sum(axis=1) for at in self._leaves(x)]
+        )
+
+    @property
+    def average(self) -> float:
+        """Over the training rows."""
+        return float((self.share * self.value).sum())
+
+    @cached_property
+    def _credits(self) -> Any:
+        """For each leaf, how much the splits on each column change the mean on the way to it."""
+        bits = 1 << np.arange(self.value.shape[1])
+        left, right = ((side[:, :, None] & bits) > 0 for side in (self.left, self.right))
+
+        def mean(below: Any) -> Array:
+            shares = below * self.share[:, None] + 1e-300
+            return (shares * self.value[:, None]).sum(axis=2, keepdims=True) / shares.sum(
+                axis=2, keepdims=True
+            )
+
+        changes = left * mean(left) + right * mean(right) - (left | right) * mean(left | right)
+        tree, split, leaf = np.nonzero(changes)
+        places = tree * len(bits) + leaf, self.column[tree, split]
+        return sparse.csr_array(
+            (changes[tree, split, leaf], places), (self.value.size, self.column.max() + 1)
+        )
+
+    def by_column(self, x: Array) -> Array:
+        """Parts of each row's value less the `average`, for the columns up to the last in use."""
+        found = []
+        for at in self._leaves(x):
+            starts = np.arange(len(at) + 1) * at.shape[1]
+            hits = sparse.csr_array(
+                (np.ones(at.size), at.ravel(), starts), (len(at), self.value.size)
+            )
+            found.append((hits @ self._credits).toarray())
+        return np.concatenate(found)

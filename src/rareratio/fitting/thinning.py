@@ -17,7 +17,7 @@ def bounded_sample(rows: Rows, most: int, seed: int) -> Block:
     counts = rows.totals.count
     sizes = np.minimum(counts, np.maximum(most // 2, most - counts[::-1]))
     sample = rows.sample(int(sizes[1]), int(sizes[0]), seed)
-    sample = replace(sample, x=np.asarray(sample.x, float)).scaled(sizes / counts)
+    sample = replace(sample, x=sample.x.astype(float, copy=False)).scaled(sizes / counts)
     return replace(sample, weight=None) if np.allclose(sample.weights, 1) else sample
 
 

@@ -1,18 +1,23 @@
 """Fitting an intensity: by maximum likelihood, under a given penalty, or under a tuned one."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import combinations
 
 import numpy as np
+from scipy import special
 
 from rareratio.base.checks import listing
 from rareratio.base.findings import Finding
 from rareratio.base.types import Array, Mask
+from rareratio.fitting.block_prior import DensePrior
 from rareratio.fitting.components import best_start, event_shares, polish
 from rareratio.fitting.covariance import observed_information
 from rareratio.fitting.estimates import Estimates
 from rareratio.fitting.starts import flat_start
 from rareratio.fitting.thinning import tally, thinned
+from rareratio.fitting.tuner import Tuner
 from rareratio.numerics.newton import MOST_NEWTON_COEFFICIENTS, Solution, Status
 from rareratio.numerics.objective import Objective
 from rareratio.numerics.penalties import Penalty
@@ -21,12 +26,15 @@ from rareratio.numerics.quadratic import invert
 from rareratio.numerics.rows import Block, MemoryRows, Rows
 from rareratio.numerics.scaling import Scaling
 from rareratio.numerics.solver import minimise
-from rareratio.presence import tuning
-from rareratio.presence.intensity import Intensity, named_terms
+from rareratio.presence.intensity import Intensity
 from rareratio.presence.survey import Survey
 from rareratio.tables.schema import Term
 from rareratio.terms.basis import Basis
+from rareratio.terms.blocks import Product, is_sparse
 from rareratio.terms.groups import Groups
+from rareratio.terms.inputs import Inputs
+from rareratio.terms.names import named_terms
+from rareratio.terms.standard import balanced_weights
 from rareratio.theory.limit import Limit
 from rareratio.theory.logscale import ln_q_exp
 
@@ -38,6 +46,29 @@ _STARTS, _SEARCH_SATURATION = 8, 20.0
 _TUNING_EVENTS, _TUNING_OTHERS = 2_500, 3_000
 #: With so many sampled rows for each event, a tuned fit gains little from more background.
 _AMPLE = 10
+_TUNING_ROUNDS, _LEAST_BELIEF = 2, 1e-3
+#: In a kernel's distances, an indicator counts for this share of a numeric column.
+_INDICATOR_RELEVANCE = 0.125
+_MOST_PAIRED_COLUMNS = 16
+
+
+def dense_basis(
+    kind: str, sample: Block, terms: Sequence[Term], members: Mask, seed: int, *, by_level: bool
+) -> Basis:
+    """The shared basis, as suits a prior that selects nothing. Each group gets its own kernel."""
+    basis = Basis.fit(kind, sample, terms, by_level=by_level)
+    if basis.left_out.get("pair"):
+        # Pairs that the events picked would all look real: take all pairs of numbers, or none.
+        numeric = [j for j, term in enumerate(terms) if not term.is_indicator]
+        pairs = combinations(numeric, 2) if len(numeric) <= _MOST_PAIRED_COLUMNS else ()
+        z, weights = Inputs(sample.x, basis.standard), balanced_weights(sample)
+        products = [Product.fit(z, weights, *pair) for pair in pairs]
+        basis = basis.keeping(~basis.of_kind("pair")).plus(products)
+    if kind == "kernel":
+        relevance = np.array([_INDICATOR_RELEVANCE if term.is_indicator else 1 for term in terms])
+        for own in np.unique(members, axis=0):
+            basis = basis.with_bumps(sample, own * relevance, seed)
+    return basis
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,34 +95,43 @@ class Problem:
     seed: int
 
     @cached_property
-    def members(self) -> Mask:
+    def _used(self) -> Mask:
         """A group has the blocks that read only its own columns."""
         allowed = [self.groups.members[:, block.columns].all(axis=1) for block in self.basis.blocks]
-        by_block = np.array(allowed, bool).reshape(-1, len(self.groups.names))
-        return by_block.repeat(self.basis.sizes, axis=0).T
+        return np.array(allowed, bool).reshape(-1, len(self.groups.names)).T
+
+    @cached_property
+    def members(self) -> Mask:
+        return self._used.repeat(self.basis.sizes, axis=1)
 
     @cached_property
     def _is_linear(self) -> bool:
-        standard, blocks = self.basis.standard, self.basis.blocks
-        return all(np.isinf(standard.low)) and all(block.kind == "linear" for block in blocks)
+        """Whether the terms are the encoded columns."""
+        basis = self.basis
+        is_whole = basis.n_terms == len(self.terms) and not any(map(is_sparse, basis.blocks))
+        return (
+            is_whole
+            and all(np.isinf(basis.standard.low))
+            and all(basis.of_kind("linear", "levels"))
+        )
 
     @property
     def _all_rows(self) -> Rows:
         return MemoryRows(self.sample) if self.whole else self.rows
 
     def _objective(self, rows: Rows, saturation: float) -> Objective:
-        loss, standard = PoissonProcess(self.limit, saturation), self.basis.standard
+        loss = PoissonProcess(self.limit, saturation)
         if self._is_linear:
-            return Objective(rows, loss, Scaling(standard.centre, standard.scale))
+            return Objective(rows, loss, named_terms(self.basis, self.terms)[1])
         expanded = rows.map(self.basis.expand, keep=rows is not self.rows, same_totals=True)
         return Objective(expanded, loss, Scaling.identity(self.basis.n_terms))
 
-    def _start(self, objective: Objective, penalty: Penalty) -> Array:
+    def _start(self, objective: Callable[[], Objective], penalty: Penalty) -> Array:
         count = len(self.members)
         flat = np.array([ln_q_exp(-np.log(count), q) for q in np.broadcast_to(self.limit.q, count)])
         if count == 1:
             return flat_start(self.members, flat)
-        return best_start(objective, penalty, flat, _STARTS, self.seed).coef
+        return best_start(objective(), penalty, flat, _STARTS, self.seed).coef
 
     @cached_property
     def _n_others(self) -> float:
@@ -110,11 +150,10 @@ class Problem:
 
     def tuned(self) -> Fit:
         """Ridge weights from the marginal likelihood, under the logistic form of the loss."""
-        saturation = tuning.saturation(self.rows.totals.weight[1], self._n_others)
-        on_few = self._objective(MemoryRows(self._tuning_rows), saturation)
-        prior = tuning.Prior.first(self.basis, self.members)
-        start = self._start(on_few, prior.penalty)
-        penalty, near = tuning.tune(prior, on_few, self.terms, start)
+        # Few events need efficiency, and many can afford robustness. Beyond the ratio of the two
+        # counts, the loss would take the background's noise for signal.
+        saturation = float(np.clip(min(400, self._n_others) / self.rows.totals.weight[1], 1, 8))
+        penalty, near = self._learnt_ridge(saturation)
         cheap = self._is_linear and len(self.members) == 1
         ample = len(self.sample) > _AMPLE * len(self.sample.event_rows) and not cheap
         objective = self._objective(
@@ -125,6 +164,29 @@ class Problem:
         else:
             solution, penalty = polish(objective, penalty, near, self.limit.attribution)
         return self._describe(objective, solution, penalty, "ridge, by marginal likelihood")
+
+    def _learnt_ridge(self, saturation: float) -> tuple[Penalty, Array]:
+        """The penalty, and coefficients near its optimum."""
+        basis, few, used = self.basis, self._tuning_rows, self._used
+        variance = np.tile(DensePrior.first_variances(basis.blocks), (len(used), 1))
+        first = Penalty.on_slopes(self.members, l2=1 / variance.repeat(basis.sizes, axis=1))
+        start = self._start(lambda: self._objective(MemoryRows(few), saturation), first)
+        n_dense = (used * basis.sizes * [not is_sparse(block) for block in basis.blocks]).sum()
+        if not used.any() or n_dense >= MOST_NEWTON_COEFFICIENTS - len(used):
+            return first, start
+        loss, prior = PoissonProcess(self.limit, saturation), partial(DensePrior, self.terms)
+        tuner = Tuner(Inputs(few.x, basis.standard), few, loss, prior=prior)
+        flat = tuner.working.value
+        tuner.offer(basis.blocks)
+        tuner = tuner.rescore(start, used, used, variance)
+        tuner.solve(1.0, 20, reuse=1)
+        variance = tuner.tune(_TUNING_ROUNDS).variance
+        if len(used) == 1:
+            # However small the variances get, they fit some noise. So weigh the flat start too.
+            log_odds = flat + tuner.log_evidence() + tuner.prior().log_density(variance[0])
+            variance = variance * max(special.expit(log_odds), _LEAST_BELIEF)
+        ridge = 1 / variance.repeat(basis.sizes, axis=1)
+        return Penalty.on_slopes(self.members, l2=ridge), tuner.working.coef
 
     def exact(self, alpha: float, l1_ratio: float) -> Fit:
         """The Poisson likelihood under a given penalty, unless that has no finite maximum."""
@@ -137,9 +199,9 @@ class Problem:
         on_sample = self._objective(
             MemoryRows(thinned(self.sample, _TUNING_EVENTS, _TUNING_OTHERS)), _SEARCH_SATURATION
         )
-        start = self._start(on_sample, asked)
+        start = self._start(lambda: on_sample, asked)
         if not np.isfinite(objective.value(start)):  # a heavy or a bounded tail rules it out
-            start = self._start(replace(on_sample, loss=objective.loss), asked) / 2
+            start = self._start(lambda: replace(on_sample, loss=objective.loss), asked) / 2
         solution, penalty = polish(objective, asked, start, self.limit.attribution)
         named = f"alpha {alpha:g}, l1_ratio {l1_ratio:g}" if alpha else "none"
         fit = self._describe(objective, solution, penalty, named)
@@ -190,7 +252,7 @@ class Problem:
             facts["standard errors"] = "posterior" if ridge.any() else "observed information"
             if ridge.any():
                 facts["effective parameters"] = len(ridge) - ridge @ covariance.diagonal()
-        names, scaling = named_terms(self.basis, [term.name for term in self.terms])
+        names, scaling = named_terms(self.basis, self.terms)
         shares = event_shares(objective, fit.coef, self.limit.attribution)
         estimates = Estimates(
             self.groups.names, names, scaling, fit.coef, estimated, shares, np.nan, covariance

@@ -9,9 +9,7 @@ from rareratio.fitting.estimates import Estimates
 from rareratio.numerics.objective import scores
 from rareratio.numerics.scaling import Scaling
 from rareratio.terms.basis import Basis
-from rareratio.terms.blocks import Product
 from rareratio.terms.standard import StandardColumns
-from rareratio.terms.warps import shifted_name
 from rareratio.theory.limit import Limit
 from rareratio.theory.logscale import ln_q_exp
 
@@ -33,7 +31,7 @@ class Intensity:
     def scores(self, x: Array) -> Array:
         basis = self.basis
         if isinstance(basis, Basis):
-            return np.array([row[0] + basis.score(x, row[1:]) for row in self.estimates.coef]).T
+            return basis.score(x, self.estimates.coef[:, 1:].T) + self.estimates.coef[:, 0]
         return scores(x if basis is None else basis(x), self.estimates.raw)
 
     def __call__(self, x: Array) -> Array:
@@ -67,23 +65,3 @@ def rescored(estimates: Estimates, stretch: Array, shift: Array) -> Estimates:
         factors = stretch[estimates.estimated.nonzero()[0]]
         covariance = covariance * np.outer(factors, factors)
     return replace(estimates, coef=coef, covariance=covariance)
-
-
-def named_terms(basis: Basis, columns: list[str]) -> tuple[tuple[str, ...], Scaling]:
-    """A formula for each term, and the scaling that gives coefficients per unit of the formula."""
-    standard, names = basis.standard, basis.term_names(columns)
-    warped = [warp.name(name) for warp, name in zip(standard.warps, columns, strict=True)]
-    centre, scale = np.zeros(basis.n_terms), np.ones(basis.n_terms)
-    for block, span in zip(basis.blocks, basis.spans, strict=True):
-        if not isinstance(block, Product):
-            continue
-        unit = standard.scale[list(block.columns)].prod()
-        centre[span], scale[span] = block.centre * unit, block.scale * unit
-        if block.kind == "linear":
-            centre[span] = standard.centre[block.columns[0]]
-        else:
-            centred = [*warped]
-            for j in block.columns:
-                centred[j] = shifted_name(warped[j], standard.centre[j], bracket=True)
-            names[span.start] = block.name(centred)
-    return tuple(names), Scaling(centre, scale)

@@ -17,9 +17,8 @@ from rareratio.fitting.observations import observations
 from rareratio.fitting.thinning import distinct_sample
 from rareratio.numerics.poisson import balanced, with_quadrature
 from rareratio.presence.base import BasePresence, Niche
-from rareratio.presence.fitting import Problem
+from rareratio.presence.fitting import Problem, dense_basis
 from rareratio.presence.intensity import Intensity
-from rareratio.presence.tuning import dense_basis
 from rareratio.tables.intake import Data
 from rareratio.terms.basis import BASES
 from rareratio.terms.groups import resolve_groups
@@ -206,7 +205,7 @@ class PointProcess(HasEstimates, BasePresence):
         design = data.design if tuned else data.design.unless_few_copies(self.totals_)
         rows = balanced(observations(replace(data, design=design), by_side=True))
         sample, whole = distinct_sample(rows, len(data.terms), seed)
-        basis = dense_basis(kind, sample, data.terms, groups.members, seed)
+        basis = dense_basis(kind, sample, data.terms, groups.members, seed, by_level=not tuned)
         return Problem(rows, sample, whole, data.terms, groups, limit, basis, seed), kind
 
     @property

@@ -63,7 +63,7 @@ class Ramps:
 
     def terms(self, z: Array) -> Array:
         """The features, column-major."""
-        columns = np.ascontiguousarray(z.T)
+        columns = np.ascontiguousarray(np.asarray(z).T)
         values, paired = columns[self.first], self.second != _NONE
         values[paired] *= columns[self.second[paired]]
         values -= self.start[:, None]
@@ -74,6 +74,7 @@ class Ramps:
 
     def score(self, z: Array, coef: Array) -> Array:
         """``terms(z) @ coef``, in blocks that stay in the cache."""
+        z = np.asarray(z)
         return map_rows(lambda rows: self.terms(z[rows]) @ coef, z, max(len(self), z.shape[1]))
 
     def names(self, columns: Sequence[str]) -> list[str]:

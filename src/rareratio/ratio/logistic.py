@@ -10,7 +10,7 @@ from rareratio.base.checks import check_choice, check_number, check_seed, is_aut
 from rareratio.base.display import Summary, Table
 from rareratio.base.findings import Finding
 from rareratio.base.types import Array, Mask
-from rareratio.fitting.evidence import RidgeFit, add_kernel, fit_evidence
+from rareratio.fitting.evidence import RidgeFit, add_kernel, fit_effects
 from rareratio.fitting.observations import observations
 from rareratio.fitting.thinning import tuning_sample
 from rareratio.numerics.functions import LinearScore
@@ -21,6 +21,7 @@ from rareratio.tables.intake import Data
 from rareratio.tables.moments import Moments
 from rareratio.tables.schema import Term
 from rareratio.terms.basis import BASES, Basis
+from rareratio.terms.names import block_names
 
 
 class LogisticRatio(BaseRatio):
@@ -112,18 +113,18 @@ class LogisticRatio(BaseRatio):
 
     def _tuned(self, rows: Rows, sample: Block, terms: Sequence[Term], seed: int) -> RidgeFit:
         loss = self._loss(sample)
-        fit = fit_evidence(Basis.fit(self.basis, sample, terms), sample, loss).fit
+        fit = fit_effects(self.basis, sample, terms, loss).fit
         if self.basis == "kernel":
             fit = add_kernel(fit, sample, loss, seed).fit
         return fit if len(sample) == len(rows) else fit.refit(rows, self._loss(rows), 0.05)
 
     def _fixed(self, rows: Rows, sample: Block, terms: Sequence[Term], seed: int) -> RidgeFit:
         strength = check_number("alpha", self.alpha, 0) * rows.totals.weight.sum()
-        basis = Basis.fit(self.basis, sample, terms)
+        basis = Basis.fit(self.basis, sample, terms, by_level=True)
         if self.basis == "kernel":
             basis = basis.with_bumps(sample, seed=seed)
         variances = Moments.of(MemoryRows(sample).map(basis.expand)).sd ** 2
-        ridge = strength * np.array([variances[span].sum() for span in basis.spans])
+        ridge = strength * basis.by_block(variances)
         return RidgeFit(basis, np.zeros(1 + basis.n_terms), ridge).refit(rows, self._loss(rows))
 
     @property
@@ -133,21 +134,29 @@ class LogisticRatio(BaseRatio):
 
     @property
     def coef_(self) -> Array:
-        basis = self.function_.terms
-        slopes = np.zeros(len(basis.standard.scale))
-        for block, span in zip(basis.blocks, basis.spans, strict=True):
-            if block.kind == "linear":
-                slopes[block.columns] = self.function_.slopes[span.start]
-        return slopes / basis.standard.scale
+        return self._straight()[1:]
 
     @property
     def intercept_(self) -> float:
-        level = self.function_.intercept + self.log_scale_
-        return float(level - self.coef_ @ self.function_.terms.standard.centre)
+        return float(self._straight()[0] + self.function_.intercept + self.log_scale_)
+
+    def _straight(self) -> Array:
+        """What the lines and the levels add to the intercept, and then their slopes."""
+        basis, standard = self.function_.terms, self.function_.terms.standard
+        level, slopes = 0.0, np.zeros(len(standard.scale))
+        for block, span in zip(basis.blocks, basis.spans, strict=True):
+            own, columns = self.function_.slopes[span], list(block.columns)
+            if block.kind == "linear":
+                slopes[columns] = own / standard.scale[columns]
+                level -= slopes[columns] @ standard.centre[columns]
+            elif block.kind == "levels":
+                level += own[-1] * block.reference
+                slopes[columns] = own[: len(columns)] - own[-1] * block.reference
+        return np.append(level, slopes)
 
     def _details(self, effects: Array) -> Summary:
         basis, slopes = self.function_.terms, self.coef_
-        names = basis.block_names([term.name for term in self.encoder_.terms])
+        names = block_names(basis, self.encoder_.terms)
         order = np.argsort(-effects, kind="stable")
         blocks = [basis.blocks[k] for k in order]
         table = {

@@ -15,8 +15,9 @@ from rareratio.base.display import Summary, Table
 from rareratio.base.errors import InputError
 from rareratio.base.types import Array, Matrix, TableLike
 from rareratio.fitting.estimates import Estimates, HasEstimates, normal_quantile
-from rareratio.numerics.objective import scores
 from rareratio.regression import refitting
+from rareratio.regression.effects import effect_table
+from rareratio.regression.explanation import reason_names, reasons
 from rareratio.regression.record import Record
 from rareratio.regression.summary import summarise
 from rareratio.tables.encoder import Encoder, ReadsTables
@@ -111,18 +112,16 @@ class BaseDetectable(HasEstimates, ReadsTables, ClassifierMixin, BaseEstimator):
     def _per_row(
         self, X: TableLike, offset: Any, function: Callable[[Array, Matrix], Array]
     ) -> Array:
-        """Apply a function of the scores and the terms to all rows, block by block."""
-        record = self._record
+        """Apply a function of the scores and the encoded rows to all rows, block by block."""
+        record, raw = self._record, self._raw
         record.check_given(offset=offset)
-        raw = np.concatenate([self.intercept_[:, None], self.coef_], axis=1)
         if record.curves is None:
             return record.encoder.apply_to_scores(X, function, raw, offset)
+        return record.encoder.apply(X, lambda x, o: function(record.scores(x, raw, o), x), offset)
 
-        def block(x: Matrix, offset: Array | None) -> Array:
-            terms = record.terms(x)
-            return function(scores(terms, raw, offset), terms)
-
-        return record.encoder.apply(X, block, offset)
+    @property
+    def _raw(self) -> Array:
+        return np.concatenate([self.intercept_[:, None], self.coef_], axis=1)
 
     def scores(self, X: TableLike, offset: Any = None) -> Array:
         """The K scores of each row, of shape (rows, K). An offset joins every score."""
@@ -188,13 +187,30 @@ class BaseDetectable(HasEstimates, ReadsTables, ClassifierMixin, BaseEstimator):
 
         return self._per_row(X, offset, ends)
 
-    def effect_curve(self, column: str, values: Any = None) -> Table:
-        """What a numeric column adds to each component's score, relative to its mean.
+    def explain(self, X: TableLike, offset: Any = None) -> Any:
+        """Each row's reasons, as a polars frame: a ``baseline``, and a part for each column.
 
-        The table has the column's values, by default across its training range, and then one
-        column for each component.
+        A row sums to the log-odds of its risk, and the baseline is that at the mean scores. Two
+        columns share the effect of their pair equally. With several components or another link,
+        a part is weighted by its score's mean slope on the way from the baseline to the row.
         """
-        return self._record.effect_curve(column, values)
+        import polars
+
+        record = self._record
+        record.check_given(offset=offset)
+        found = record.encoder.apply(X, partial(reasons, record, self._raw), offset)
+        return polars.DataFrame(np.asarray(found), reason_names(record), orient="row")
+
+    def effect_curve(
+        self, column: str | tuple[str, str], values: Any = None, *, level: float = 0.95
+    ) -> Table:
+        """What a column adds to each component's score, relative to its mean.
+
+        The table has the column's values, by default its levels or its training range, and then
+        one column for each component. The default model adds a pointwise band, ``low`` to ``high``.
+        A pair of columns, with a pair of lists of values, gives their joint effect on a grid.
+        """
+        return effect_table(self._record, column, values, level)
 
     def summary(self, level: float = 0.95) -> Summary:
         """The fit in words and tables. It prints, shows in a notebook, and has `to_frame`."""

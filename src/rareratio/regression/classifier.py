@@ -335,7 +335,7 @@ class DetectableClassifier(BaseDetectable):
         problem = self._problem(data, penalised=True)
         objective, members = problem.objective, problem.groups.members
         total = data.rows.totals.weight.sum()
-        intercepts = likelihood.null_intercepts(objective, len(members))
+        intercepts = likelihood.flat_intercepts(objective, len(members))
         start = flat_start(members, intercepts)
         if np.ndim(alphas) == 0:
             top = largest_gradient(objective, members, start) / total / max(self.l1_ratio, 1e-3)

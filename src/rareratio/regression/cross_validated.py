@@ -1,6 +1,6 @@
 """The detectable classifier that chooses its own structure."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
@@ -10,40 +10,53 @@ from scipy import sparse
 from sklearn.model_selection import check_cv
 
 from rareratio.base.checks import check_choice, check_count, check_seed
-from rareratio.base.display import Table
-from rareratio.base.errors import InputError
+from rareratio.base.errors import InputError, warn
 from rareratio.base.findings import Finding
 from rareratio.base.progress import progress
 from rareratio.base.threads import single_threaded_blas
 from rareratio.base.types import Array, Mask, TableLike
 from rareratio.fitting.folds import Folds, given_folds, tuning_folds
 from rareratio.fitting.observations import observations
+from rareratio.fitting.thinning import bounded_sample, thinned
+from rareratio.numerics.gram import dense
+from rareratio.numerics.hashing import RowKeys
 from rareratio.numerics.losses import Bernoulli
-from rareratio.numerics.rows import Block, Rows
-from rareratio.regression import structures
+from rareratio.numerics.rows import Block
 from rareratio.regression.base import BaseDetectable
-from rareratio.regression.choice import Choice
-from rareratio.regression.likelihood import bernoulli_loss
-from rareratio.regression.search import Search
-from rareratio.regression.structures import Training
+from rareratio.regression.boosted_stage import add_trees
+from rareratio.regression.likelihood import bernoulli_loss, too_few_events
+from rareratio.regression.record import Record
+from rareratio.regression.stages import N_STAGES, Stages
+from rareratio.regression.summary import described_in_words
+from rareratio.regression.tuned_record import tuned_record, with_totals
+from rareratio.tables.columns import column_positions
+from rareratio.tables.encoder import Encoder
 from rareratio.tables.intake import Data
 from rareratio.tables.outcome import read_labels
-from rareratio.terms.curves import Curves
-from rareratio.terms.groups import Groups, without_redundant
+from rareratio.tables.redundancy import redundant_terms
+from rareratio.tables.schema import level_groups
+from rareratio.terms.blocks import MOST_DENSE_LEVELS
+from rareratio.terms.variables import Variables
 from rareratio.terms.warps import blurred_range
 from rareratio.theory.model import DetectableModel
 
-_SEARCH_RARE_ROWS, _SEARCH_ROWS = 5_000, 40_000
+_SEARCH_ROWS = 40_000
+#: So many events, and so many other rows, are enough to put the effects into words.
+_DESCRIBED_ROWS = 1_000
 _EVENTS_PER_COMPONENT = 15
+#: The trees are the mean of so many forests, each stopped on its own fold.
+_BAGS = 5
+#: A penalty lets a model have more coefficients than events, but not with fewer events than this.
+_FEW_EVENTS = 10
 
 
 class DetectableClassifierCV(BaseDetectable):
-    """A detectable model whose components, curves and penalty are chosen by cross-validation.
+    """A readable model of an event, with nothing to tune.
 
-    It tries five structures: linear; sparse on warped columns; curved; several linear
-    components; and several curved components. A richer one is used only if it beats the plainer
-    ones convincingly, so on a table with nothing more to find this is a penalised logistic
-    regression. Long tables are searched on a sample and then fitted on all rows.
+    A score is a sum of one effect for each column, which may bend or step, and a few effects of
+    pairs. The marginal likelihood sets how smooth each effect is, and drops those that do not
+    matter. Several components are used only if they clearly beat the best single score on held-out
+    rows. Long tables are tuned on a sample and then fitted on all rows.
 
     Parameters
     ----------
@@ -55,20 +68,27 @@ class DetectableClassifierCV(BaseDetectable):
         A number of stratified folds, a scikit-learn splitter, or a list of splits. With few
         events, a number of folds is drawn several times.
     curves
-        Whether columns may be warped and curved.
+        Whether columns may be warped, curved and paired. If not, every score is linear.
+    interactions
+        ``"pairs"`` allows effects of pairs, and components. ``"none"`` gives one score of plain
+        curves. ``"all"`` adds unrestricted boosted trees, whose share the summary gives.
+    monotone
+        For some numeric columns, 1 if the risk must never fall as they rise, or -1 if it must
+        never rise. That holds whatever the other columns are.
     verbose
         Whether to show progress. By default a long fit shows it in a terminal or a notebook.
     random_state
-        Seeds the folds, the sample and the starts.
+        Seeds the sample of a table of more than 40,000 rows. Nothing else is random.
 
     Attributes
     ----------
     coef_ : array of shape (K, terms)
         Per unit of each of `term_names_`. A term such as ``wear from 190 to 210`` is the column
-        clipped to that stretch, so its coefficient is an extra slope there.
+        clipped to that stretch, so its coefficient is an extra slope there. Numbered terms make
+        up curves and pairs; read those through `effect_curve`.
     intercept_ : array of shape (K,)
     cv_results_ : Table
-        The held-out log-loss of every structure and penalty that was tried.
+        The held-out log-loss of each structure that was tried.
 
     Examples
     --------
@@ -89,6 +109,8 @@ class DetectableClassifierCV(BaseDetectable):
         *,
         cv: Any = None,
         curves: bool = True,
+        interactions: str = "pairs",
+        monotone: Mapping[str | int, int] | None = None,
         prevalence: float | None = None,
         event: Any = None,
         categorical: Sequence[str | int] | None = None,
@@ -101,6 +123,8 @@ class DetectableClassifierCV(BaseDetectable):
         self.combine = combine
         self.cv = cv
         self.curves = curves
+        self.interactions = interactions
+        self.monotone = monotone
         self.prevalence = prevalence
         self.event = event
         self.categorical = categorical
@@ -136,38 +160,49 @@ class DetectableClassifierCV(BaseDetectable):
             "position": None if splits is None else np.arange(len(y)),
         }
         data = self._load(X, y, sample_weight=sample_weight, offset=offset, pooled=True, **tags)
-        every_term = Groups.of_components(1, len(data.encoder.terms))
-        usable, encoder = without_redundant(every_term, data, combinations=True)
-        data = replace(data, encoder=encoder)
-        rows = observations(data)
-        sample = _search_sample(rows, seed)
-        folds = (
-            tuning_folds(sample, self.cv, seed) if splits is None else given_folds(sample, splits)
-        )
         with single_threaded_blas():
-            loss = bernoulli_loss(model, data.rows, self.prevalence)
-            trainings = self._trainings(data, sample, loss, usable.members[0])
-            most = min(self.max_groups, len(sample.event_rows) // _EVENTS_PER_COMPONENT)
-            choice = self._choose(Search(trainings, folds, max(most, 1), seed))
-            record = choice.record(data, rows, _cautions(data, folds))
-        self._store(replace(record, ranges=_ranges(sample)), data)
+            data, usable = _without_redundant(data)
+            self._store(self._fit(data, usable, model, splits, seed), data)
         return self
 
-    def _choose(self, search: Search) -> Choice:
-        if not search.folds:
-            self.cv_results_ = Table("Cross-validation", {})
-            plain = search.trainings["plain"]
-            return Choice(plain, structures.DENSE, 1.0, plain.start(1, search.seed))
-        with progress("Searching", len(structures.BY_RICHNESS) + 2, self.verbose) as advance:
-            trial = search.best(advance)
-            coef = search.refit(trial)
-        self.cv_results_ = search.table(trial)
-        return Choice(
-            search.trainings[trial.structure.terms], trial.structure, trial.strength, coef
+    def _fit(
+        self, data: Data, usable: Mask, model: DetectableModel, splits: Folds | None, seed: int
+    ) -> Record:
+        rows, signs = observations(data), _signs(self.monotone, data.encoder)
+        sample = _in_order(bounded_sample(rows, _SEARCH_ROWS, seed), usable)
+        loss = bernoulli_loss(model, data.rows, self.prevalence)
+        # The sample may hold more of the events than the rows do, as a case-control study does.
+        enrichment = sample.totals.log_odds - rows.totals.log_odds
+        sample_loss = Bernoulli(
+            model, loss.log_sampling_ratio + enrichment * (len(sample) < len(rows))
         )
+        variables = Variables.of(
+            sample, data.terms, tame=self.curves, usable=usable, apart=list(signs)
+        )
+        folds = tuning_folds(sample, self.cv, 0) if splits is None else given_folds(sample, splits)
+        stages = Stages(variables, sample, sample_loss, folds)
+        most = min(self.max_groups, int(sample.totals.weight[1]) // _EVENTS_PER_COMPONENT)
+        with progress("Searching", N_STAGES, self.verbose) as advance:
+            stage = stages.best(
+                curved=self.curves,
+                paired=self.curves and self.interactions != "none",
+                most_scores=1 if self.interactions == "none" else most,
+                advance=advance,
+            )
+        if self.interactions == "all" and folds:
+            bags = tuning_folds(sample, _BAGS, 0)[:_BAGS] if splits is None else folds
+            if boosted := add_trees(stage, variables, bags, signs):
+                stages.tried.append(stage := boosted)
+        self.cv_results_ = stages.table(stage)
+        record = tuned_record(stage, data, rows, loss, signs)
+        record = replace(with_totals(record, data.rows), ranges=_ranges(sample, variables))
+        few = thinned(sample, _DESCRIBED_ROWS, _DESCRIBED_ROWS)
+        cautions = map(warn, _cautions(data, folds, int(usable.sum())))
+        return described_in_words(record, few, rows.totals.weight[1], cautions)
 
     def _model(self) -> DetectableModel:
         check_choice("curves", self.curves, (True, False))
+        check_choice("interactions", self.interactions, ("none", "pairs", "all"))
         model = DetectableModel(self.link, self.combine)
         for count in range(1, check_count("max_groups", self.max_groups) + 1):
             model.check_groups(count)
@@ -184,20 +219,50 @@ class DetectableClassifierCV(BaseDetectable):
         labels = read_labels(y)
         return list(check_cv(self.cv, labels, classifier=True).split(X, labels, groups))
 
-    def _trainings(
-        self, data: Data, sample: Block, loss: Bernoulli, usable: Mask
-    ) -> dict[str, Training]:
-        """The sample in each kind of terms."""
-        plain = Curves.linear(len(usable))
-        curved = Curves.candidates(sample, data.encoder.terms, usable) if self.curves else plain
-        terms = {"plain": plain, "warped": curved.take(np.flatnonzero(~curved.stretches))}
-        if curved.stretches.any():
-            terms["curved"] = curved
-        return {kind: Training.of(curves, sample, loss, usable) for kind, curves in terms.items()}
+
+def _without_redundant(data: Data) -> tuple[Data, Mask]:
+    """Which terms to use. A category shrinks as a block, so it is left out only as a whole."""
+    terms, among = data.terms, np.ones(len(data.terms), bool)
+    groups = level_groups(terms)
+    for group in groups:
+        among[group] = len(group) <= MOST_DENSE_LEVELS
+    reasons = redundant_terms(data.rows, terms, data.encoder.scaling, among, combinations=True)
+    partly = {j for group in groups if set(group) - reasons.keys() for j in group}
+    reasons = {j: reason for j, reason in reasons.items() if j not in partly}
+    usable = ~np.isin(np.arange(len(terms)), list(reasons))
+    return replace(data, encoder=data.encoder.noting(reasons)), usable
 
 
-def _cautions(data: Data, folds: Folds) -> tuple[Finding, ...]:
-    cautions = []
+def _signs(monotone: Any, encoder: Encoder) -> dict[int, int]:
+    """The sign that each monotone column is held to, by the position of its term."""
+    if not isinstance(monotone, Mapping | None):
+        raise InputError(f"monotone must map columns to 1 or -1; got {monotone!r}.")
+    numbers = {term.column: j for j, term in enumerate(encoder.terms) if not term.is_indicator}
+    signs = {}
+    for column, sign in (monotone or {}).items():
+        name = encoder.names[column_positions([column], encoder.names, "monotone")[0]]
+        if sign not in (1, 0, -1):
+            raise InputError(f"monotone must give {name!r} a sign of 1 or -1; got {sign!r}.")
+        if encoder.types.get(name, "category") == "category":
+            raise InputError(f"monotone lists {name!r}, which holds no numbers or dates.")
+        if sign and name in numbers:
+            signs[numbers[name]] = int(sign)
+    return signs
+
+
+def _in_order(sample: Block, usable: Mask) -> Block:
+    """The rows sorted by what they hold, so that their order in the table cannot matter."""
+    if not usable.any():
+        return sample
+    x = sample.x if usable.all() else sample.x[:, usable]
+    spans = np.ravel(dense(x.max(axis=0)) - dense(x.min(axis=0)))
+    direction = np.random.default_rng(0).uniform(1, 2, len(spans)) / np.where(spans > 0, spans, 1)
+    place = x @ direction if sparse.issparse(x) else RowKeys(x.min(axis=0), direction)(x)
+    return sample.take(np.lexsort((sample.weights, place, sample.event)))
+
+
+def _cautions(data: Data, folds: Folds, n_terms: int) -> tuple[Finding, ...]:
+    cautions = too_few_events(data.rows, min(n_terms + 1, _FEW_EVENTS))
     if not folds:
         text = "There are too few events to cross-validate, so this is a plain ridge fit."
         cautions.append(Finding("few events", text))
@@ -210,20 +275,12 @@ def _cautions(data: Data, folds: Folds) -> tuple[Finding, ...]:
     return tuple(cautions)
 
 
-def _search_sample(rows: Rows, seed: int) -> Block:
-    """A bounded sample, in which the rows of the rarer side keep their own weights."""
-    count = rows.totals.count
-    rare = int(count.argmin())
-    sizes = np.full(2, _SEARCH_ROWS - min(count[rare], _SEARCH_RARE_ROWS))
-    sizes[rare] = _SEARCH_RARE_ROWS
-    sample = rows.sample(int(sizes[1]), int(sizes[0]), seed)
-    share = min(1.0, _SEARCH_RARE_ROWS / count[rare])
-    return sample if share == 1 else sample.scaled(np.full(2, share))
-
-
-def _ranges(sample: Block) -> Array | None:
-    """Where the central 99% of each term lies."""
-    if sparse.issparse(sample.x):
-        return None
-    x = sample.x[:: len(sample) // 4_000 + 1]
-    return blurred_range(np.clip(x, *np.quantile(x, [0.005, 0.995], axis=0))).T
+def _ranges(sample: Block, variables: Variables) -> Array:
+    """Where the central 99% of each term's observed values lie."""
+    ranges = np.tile([0.0, 1.0], (len(variables.terms), 1))
+    for j in variables.numbers:
+        values = dense(variables.z.x[:, j : j + 1])[variables.observed(j)][
+            :: len(sample) // 4_000 + 1
+        ]
+        ranges[j] = blurred_range(np.clip(values, *np.quantile(values, [0.005, 0.995])))[:, 0]
+    return ranges

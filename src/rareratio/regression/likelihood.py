@@ -20,7 +20,7 @@ from rareratio.numerics.newton import Solution, Status
 from rareratio.numerics.objective import Objective
 from rareratio.numerics.penalties import Penalty
 from rareratio.numerics.quadratic import invert
-from rareratio.numerics.rows import Block, Rows
+from rareratio.numerics.rows import Block, Rows, Totals
 from rareratio.numerics.solver import minimise
 from rareratio.theory.model import DetectableModel
 
@@ -58,12 +58,15 @@ def loss_of(objective: Objective) -> Bernoulli:
     return objective.loss
 
 
-def null_intercepts(objective: Objective, n_groups: int) -> Array:
+def flat_intercepts(objective: Objective, n_groups: int) -> Array:
+    rows = objective.rows
+    return null_intercepts(loss_of(objective), rows.totals, rows.preview(200).offset, n_groups)
+
+
+def null_intercepts(loss: Bernoulli, totals: Totals, offset: Array | None, n_groups: int) -> Array:
     """Intercepts that share the overall risk equally among the groups."""
-    loss = loss_of(objective)
-    rate = special.expit(objective.rows.totals.log_odds - loss.log_sampling_ratio) / n_groups
+    rate = special.expit(totals.log_odds - loss.log_sampling_ratio) / n_groups
     intercepts = np.array([link.quantile(rate) for link in loss.model.group_links(n_groups)], float)
-    offset = objective.rows.preview(200).offset
     return intercepts if offset is None or not len(offset) else intercepts - offset.mean()
 
 
@@ -75,7 +78,7 @@ def fit_one_score(
     start: Array | None = None,
 ) -> Fit:
     """Maximum likelihood, or Firth's estimates if asked for or if the events are separable."""
-    flat = flat_start(penalty.free[:, 1:], null_intercepts(objective, 1))
+    flat = flat_start(penalty.free[:, 1:], flat_intercepts(objective, 1))
     if bias_reduction is True:
         unit = prior_unit(objective.rows)
         near = minimise(objective, penalty.with_ridge(unit), flat, tolerance=0.1 * unit).coef
@@ -100,7 +103,7 @@ def fit_components(
     objective: Objective, penalty: Penalty, columns: Sequence[str], n_starts: int, seed: int
 ) -> Fit:
     """The best of several starts. Separable events get a weak ridge, which keeps them finite."""
-    intercepts = null_intercepts(objective, len(penalty.free))
+    intercepts = flat_intercepts(objective, len(penalty.free))
     start, sample = best_start(objective, penalty, intercepts, n_starts, seed)
     solution, used = polish(objective, penalty, start, loss_of(objective).model.attribution, sample)
     if penalty.l1.any() or penalty.l2.any() or not used.l2.any():
@@ -121,17 +124,21 @@ def is_unidentified(objective: Objective, fit: Fit) -> bool:
     return bool(np.linalg.eigvalsh(information * unit * unit[:, None])[0] < 1e-7)
 
 
+def too_few_events(rows: Rows, n_coefficients: int) -> list[Finding]:
+    rarer = int(max(rows.totals.count.min(), rows.totals.weight.min()))
+    if rarer >= max(2, n_coefficients):
+        return []
+    kind = "event" if rows.totals.count.argmin() else "non-event"
+    text = (
+        f"The data cannot support {n_coefficients} coefficients with {rarer} {kind}"
+        f"{'s' * (rarer != 1)}. The estimates are finite, but not reliable."
+    )
+    return [Finding("few events", text)]
+
+
 def warn_about(fit: Fit, rows: Rows, n_coefficients: int) -> list[Finding]:
     """Raise the fit's warnings, and those about too few events or a failure to converge."""
-    findings = list(fit.warnings)
-    rarer = int(max(rows.totals.count.min(), rows.totals.weight.min()))
-    if rarer < max(2, n_coefficients):
-        kind = "event" if rows.totals.count.argmin() else "non-event"
-        text = (
-            f"The data cannot support {n_coefficients} coefficients with {rarer} {kind}"
-            f"{'s' * (rarer != 1)}. The estimates are finite, but not reliable."
-        )
-        findings.append(Finding("few events", text))
+    findings = [*fit.warnings, *too_few_events(rows, n_coefficients)]
     if fit.solution.status in (Status.STALLED, Status.ITERATION_LIMIT) and not fit.warnings:
         text = f"The fit did not converge: {fit.solution.status.value}."
         findings.append(Finding("not converged", text))

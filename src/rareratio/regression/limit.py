@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from rareratio.base.errors import InputError
 from rareratio.base.findings import Finding
 from rareratio.base.types import Array, TableLike
-from rareratio.numerics.objective import scores
 from rareratio.numerics.rows import Block, MemoryRows
 from rareratio.presence.intensity import Intensity, rescored
 from rareratio.presence.point_process import PointProcess
@@ -25,11 +25,13 @@ def limiting_process(record: Record, background: TableLike) -> PointProcess:
     Here 1 / n is the model's mean risk over the background, at an offset of 0.
     """
     model, count = record.loss.model, len(record.estimates.coef)
+    if record.tuned is not None and record.tuned.trees is not None:
+        raise InputError("A point process cannot hold trees. Fit with interactions='pairs'.")
     limit = model.limit()
     limit.check_groups(count)
     encoder = replace(record.encoder, sparse=False)
     x = np.asarray(encoder.transform(background), float)
-    log_risk = model.log_prob(scores(record.terms(x), record.estimates.raw))
+    log_risk = model.log_prob(record.scores(x, record.estimates.raw))
     log_n = float(np.clip(np.log(len(x)) - special.logsumexp(log_risk), np.log(2), 100))
     centre, scale = (np.broadcast_to(value, count) for value in limit.normalising(np.exp(log_n)))
     estimates = rescored(record.estimates, 1 / scale, -centre / scale)

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rareratio.base.checks import check_column, check_row_values
-from rareratio.base.display import Summary, Table
+from rareratio.base.display import Summary
 from rareratio.base.errors import InputError
 from rareratio.base.findings import Text
 from rareratio.base.types import Array, Matrix, TableLike
@@ -14,15 +13,31 @@ from rareratio.fitting.estimates import Estimates
 from rareratio.fitting.observations import related
 from rareratio.fitting.shape import ShapeEstimate
 from rareratio.numerics.losses import Bernoulli
+from rareratio.numerics.objective import scores
 from rareratio.numerics.penalties import Penalty
 from rareratio.numerics.rows import Block, Totals
+from rareratio.regression.trees import Trees
 from rareratio.tables.columns import Source
 from rareratio.tables.copies import find_copies
 from rareratio.tables.design import Design
 from rareratio.tables.encoder import Encoder
 from rareratio.tables.intake import encoded_rows
 from rareratio.tables.outcome import Outcome
+from rareratio.terms.basis import Basis
 from rareratio.terms.standard import StandardColumns
+
+
+@dataclass(frozen=True, eq=False)
+class Tuned:
+    """What the default model has besides: the training `means` of the terms of its basis, and the
+    posterior `covariance` of the estimated coefficients. `monotone` has the sign that some encoded
+    columns are held to. Any `trees` add to every score.
+    """
+
+    means: Array
+    covariance: Matrix
+    monotone: dict[int, int]
+    trees: Trees | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,13 +56,14 @@ class Record:
     loss: Bernoulli
     penalty: Penalty
     estimates: Estimates
-    curves: StandardColumns | None = None
+    curves: Basis | StandardColumns | None = None
     ranges: Array | None = None
     robust: bool = False
     bias_reduced: bool = False
     weights_are_counts: bool = False
     given: tuple[str, ...] = ()
     shape: ShapeEstimate | None = None
+    tuned: Tuned | None = None
     summary: Summary = field(default_factory=lambda: Summary("", {}))
 
     @property
@@ -56,8 +72,29 @@ class Record:
         return self.shape is not None and self.shape.estimated
 
     def terms(self, x: Matrix) -> Matrix:
-        """The terms of the scores, from encoded rows."""
+        """The terms of the scores, from encoded rows. Those of a basis are standardised."""
         return x if self.curves is None else self.curves(x)
+
+    def scores(self, x: Matrix, raw: Array, offset: Array | None = None) -> Array:
+        """The (n, K) scores of encoded rows, under coefficients in the terms' own units."""
+        if not isinstance(self.curves, Basis):
+            return scores(self.terms(x), raw, offset)
+        coef = self.estimates.scaling.from_raw(raw)
+        z = self.curves.score(x, coef[:, 1:].T) + coef[:, 0]
+        if self.tuned is not None and self.tuned.trees is not None:
+            z += self.tuned.trees(x)[:, None]
+        return z if offset is None else z + offset[:, None]
+
+    @property
+    def term_means(self) -> Array:
+        """The mean of each of the `terms` over the training rows."""
+        return self.estimates.scaling.centre if self.tuned is None else self.tuned.means
+
+    def mean_scores(self, raw: Array) -> Array:
+        """The scores at the `term_means`."""
+        coef = raw if self.tuned is None else self.estimates.scaling.from_raw(raw)
+        trees = self.tuned and self.tuned.trees
+        return coef[:, 0] + coef[:, 1:] @ self.term_means + (trees.forest.average if trees else 0.0)
 
     def criterion(self, price: float) -> float:
         """Minus twice the log-likelihood, plus a price for each parameter."""
@@ -108,19 +145,3 @@ class Record:
             )
         block = rows.collect()
         return replace(block, x=self.terms(block.x))
-
-    def effect_curve(self, column: str, values: Any) -> Table:
-        terms = self.encoder.terms
-        numeric = {term.column: j for j, term in enumerate(terms) if not term.is_indicator}
-        position = numeric[check_column(column, numeric, "the model's numeric columns")]
-        term = terms[position]
-        if values is None:
-            ends = (term.mean - 2 * term.sd, term.mean + 2 * term.sd)
-            low, high = ends if self.ranges is None else self.ranges[position]
-            values = np.linspace(low, high, 101)
-        values = check_row_values("values", values, np.size(values))
-        x = np.tile([other.mean for other in terms], (len(values) + 1, 1))
-        x[1:, position] = values
-        z: Array = self.terms(x) @ self.estimates.raw[:, 1:].T
-        effects = dict(zip(self.estimates.component_names, (z[1:] - z[0]).T, strict=True))
-        return Table(f"Effect of {column} on each score", {"value": values, **effects})

@@ -14,12 +14,14 @@ from rareratio.fitting.components import WEAK_RIDGE, prior_unit
 from rareratio.fitting.estimates import normal_quantile
 from rareratio.fitting.firth import reduce_bias
 from rareratio.fitting.intervals import profile_end, resampled
-from rareratio.numerics.objective import Objective, scores
+from rareratio.fitting.ridge_fit import RidgeFit
+from rareratio.numerics.objective import Objective
 from rareratio.numerics.rows import Block, MemoryRows
 from rareratio.numerics.scaling import Scaling
 from rareratio.numerics.solver import minimise
 from rareratio.regression.likelihood import fit_one_score
 from rareratio.regression.record import Record
+from rareratio.terms.basis import Basis
 from rareratio.theory import links
 from rareratio.theory.model import DetectableModel
 
@@ -59,9 +61,8 @@ class Bootstrap:
         record.check_given(offset=offset)
 
         def ends(x: Matrix, offset: Array | None) -> Array:
-            terms = record.terms(x)
             draws = zip(self.models, self.coef, strict=True)
-            risks = [model.prob(scores(terms, raw, offset)) for model, raw in draws]
+            risks = [model.prob(record.scores(x, raw, offset)) for model, raw in draws]
             return np.quantile(risks, _tails(level), axis=0).T
 
         return record.encoder.apply(X, ends, offset)
@@ -82,8 +83,15 @@ def bootstrap(record: Record, block: Block, count: int, seed: int) -> Bootstrap:
     estimates, models = record.estimates, []
     unit = prior_unit(MemoryRows(block))
 
+    if isinstance(basis := record.curves, Basis):
+        ridge = np.where(record.penalty.free, record.penalty.l2, np.inf)[:, np.cumsum(basis.sizes)]
+        tuned, identity = RidgeFit(basis, estimates.coef, ridge), Scaling.identity(basis.n_terms)
+
     def refit(drawn: Block) -> Array:
         objective = Objective(MemoryRows(drawn), record.loss, estimates.scaling)
+        if record.tuned is not None:
+            models.append(record.loss.model)
+            return tuned.optimum(replace(objective, scaling=identity), 1e-3, record.tuned.monotone)
         guarded = record.penalty.with_ridge(WEAK_RIDGE * unit)
         if record.shape is not None and record.shape.estimated:
             solution, model = record.shape.refit(objective, guarded, estimates.coef)

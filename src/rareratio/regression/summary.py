@@ -1,21 +1,34 @@
 """A fitted classifier in words and tables."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-from rareratio.base.display import Summary
+from rareratio.base.display import Summary, Table
 from rareratio.base.findings import Finding, in_python
+from rareratio.fitting.estimates import normal_quantile
+from rareratio.numerics.gram import dense
+from rareratio.numerics.rows import Block
 from rareratio.regression.record import Record
+from rareratio.regression.wording import Effect, leading_words, read_effects
 from rareratio.theory import links, predictors
+
+_NOT_CAUSES = "Components are patterns among the events; they need not be causes."
+#: The shape of an effect is told for so many components at most.
+_MOST_SHAPES = 2
 
 
 def summarise(record: Record, level: float) -> Summary:
     """The record's summary, with the tables that it lacks. Intervals are of this `level`."""
     estimates, stored = record.estimates, record.summary.tables
+    if record.tuned is not None:
+        tables = stored | {"columns": record.encoder.describe()}
+        if len(estimates.coef) > 1 and level != 0.95:
+            tables["components"] = _with_intervals(stored["components"], level)
+        return replace(record.summary, tables=tables)
     tables = {"components": estimates.component_table()} if len(estimates.coef) > 1 else {}
     coefficients = {"coefficients": estimates.coefficient_table(level, _ratio_name(record))}
     tables |= coefficients | {"columns": record.encoder.describe()} | stored
@@ -33,7 +46,7 @@ def described(
             "errors and p-values." + in_python(" bootstrap() shows how much they vary.")
         )
     if len(estimates.coef) > 1:
-        notes.append("Components are patterns among the events; they need not be causes.")
+        notes.append(_NOT_CAUSES)
     title, doubts = (
         f"Detectable model of the event {record.outcome.label!r}",
         record.encoder.warnings,
@@ -42,16 +55,104 @@ def described(
     return replace(record, summary=summary)
 
 
-def _facts(record: Record, method: dict[str, Any], errors: str | None) -> dict[str, Any]:
-    model, totals, count = record.loss.model, record.totals, len(record.estimates.coef)
-    others, events = totals.weight
+def described_in_words(
+    record: Record, sample: Block, n_events: float, warnings: Iterable[Finding]
+) -> Record:
+    """The record of a default model with its summary, as read off some of its encoded rows."""
+    model, count, effects = (
+        record.loss.model,
+        len(record.estimates.coef),
+        read_effects(record, sample),
+    )
+    facts, tables = _sizes(record), {}
+    if (link := model.group_links(count)[0]) != links.Logit():
+        facts["link"] = repr(link).removesuffix("()").lower()
+    if count > 1:
+        facts["components"] = count
+        tables["components"] = _components(record, sample, effects, n_events)
+    if count > 1 and model.combine != predictors.LogSumExp(1.0):
+        facts["combined by"] = repr(model.combine)
+    if record.tuned and record.tuned.trees:
+        facts["share of the trees"] = next(round(e.importance, 3) for e in effects if not e.columns)
+    columns = {
+        "effect": [effect.name for effect in effects],
+        "importance": [round(effect.importance, 3) for effect in effects],
+        "shape": list(map(_shape, effects)),
+    }
+    tables["effects"] = Table("Effects", columns)
+    scale = "the log-odds" if count == 1 and link == links.Logit() else "a score"
+    notes = (
+        f"Shapes say what is added to {scale}{', after its number' * (count > 1)}. Importance is "
+        "an effect's share of all that moves the log-odds, with events and other rows counting "
+        "equally.",
+        *[_NOT_CAUSES] * (count > 1),
+    )
+    title = f"Detectable model of the event {record.outcome.label!r}"
+    return replace(
+        record, summary=Summary(title, facts, tables, (*record.encoder.warnings, *warnings), notes)
+    )
+
+
+def _shape(effect: Effect) -> str:
+    told = [k for k in np.argsort(-effect.sizes, kind="stable") if effect.shapes[k]]
+    if len(effect.shapes) == 1 or not told:
+        return effect.shapes[0] or "slight"
+    more = f"; and in {len(told) - _MOST_SHAPES} more" * (len(told) > _MOST_SHAPES)
+    return "; ".join(f"({k + 1}) {effect.shapes[k]}" for k in told[:_MOST_SHAPES]) + more
+
+
+def _components(record: Record, sample: Block, effects: Sequence[Effect], n_events: float) -> Table:
+    """A share is unsure as the events are a sample, and as the scores that share them out are."""
+    estimates, model, events = record.estimates, record.loss.model, sample.take(sample.event_rows)
+    assert record.tuned is not None
+    z, weights = (
+        record.scores(events.x, estimates.raw, events.offset),
+        events.weights / events.weights.sum(),
+    )
+    terms, shares = np.c_[np.ones(len(z)), dense(record.terms(events.x))], model.attribution(z)
+    changes = [
+        (model.attribution(z + nudge) - shares) / 1e-4 for nudge in 1e-4 * np.eye(z.shape[1])
+    ]
+    slopes = np.einsum("knj,nt->jkt", np.array(changes) * weights[:, None], terms)[
+        :, estimates.estimated
+    ]
+    variances = (slopes @ record.tuned.covariance * slopes).sum(axis=1)
+    variances += weights @ (shares - weights @ shares) ** 2 / n_events
+    words = (", ".join(leading_words(effects, k)) for k in range(len(variances)))
+    columns = {
+        "component": estimates.component_names,
+        "share of events": estimates.shares,
+        "std error": np.sqrt(variances),
+        "low": (),
+        "high": (),
+        "raised by": [said or "(a constant background)" for said in words],
+    }
+    return _with_intervals(Table("", columns), 0.95)
+
+
+def _with_intervals(table: Table, level: float) -> Table:
+    shares = table["share of events"].clip(1e-9, 1 - 1e-9)
+    margin = normal_quantile(level) * table["std error"] / (shares * (1 - shares))
+    low, high = (special.expit(special.logit(shares) + side * margin) for side in (-1, 1))
+    return Table(
+        f"Components, with {level:.0%} intervals", table.columns | {"low": low, "high": high}
+    )
+
+
+def _sizes(record: Record) -> dict[str, Any]:
+    totals = record.totals
     facts: dict[str, Any] = {
         "rows": int(totals.count.sum()),
         "events": int(totals.count[1]),
-        "event rate": events / (events + others),
+        "event rate": totals.weight[1] / totals.weight.sum(),
     }
     if record.loss.log_sampling_ratio:
         facts["prevalence"] = special.expit(totals.log_odds - record.loss.log_sampling_ratio)
+    return facts
+
+
+def _facts(record: Record, method: dict[str, Any], errors: str | None) -> dict[str, Any]:
+    model, count, facts = record.loss.model, len(record.estimates.coef), _sizes(record)
     facts["link"] = ", ".join(dict.fromkeys(map(repr, model.group_links(count))))
     if count > 1:
         facts |= {"components": count, "combined by": repr(model.combine)}
@@ -64,7 +165,10 @@ def _facts(record: Record, method: dict[str, Any], errors: str | None) -> dict[s
         facts["standard errors"] = errors
     facts["log-likelihood"] = record.estimates.log_likelihood
     if errors is not None and (record.weights_are_counts or not record.robust):
-        facts |= {"AIC": record.criterion(2.0), "BIC": record.criterion(np.log(events + others))}
+        facts |= {
+            "AIC": record.criterion(2.0),
+            "BIC": record.criterion(np.log(record.totals.weight.sum())),
+        }
     return facts
 
 

@@ -9,19 +9,26 @@ import polars as pl
 from sklearn.metrics import average_precision_score, log_loss, roc_auc_score
 
 from rareratio.base.display import Summary, Table
+from rareratio.base.errors import held_back
 from rareratio.base.findings import Finding
 from rareratio.base.types import Array, Indices
+from rareratio.numerics.rows import Block
+from rareratio.regression.boosted_stage import WITH_TREES
+from rareratio.regression.effects import has_values
+from rareratio.regression.stages import CLEAR_ERRORS
+from rareratio.regression.wording import Effect, leading_words, read_effects
 from rareratio.report import plots
-from rareratio.report.drivers import Driver, drivers, leading_words
 from rareratio.report.held_out import NOT_TRIED, HeldOut, share_caught
 from rareratio.report.page import Chart, Highlight, Page, Section, details, in_words, percent
 from rareratio.report.plots.canvas import INK, colour
 
 OURS, LOGISTIC, CONSTANT = "this model", "plain logistic regression", "the event rate alone"
 
-_SAMPLED_ROWS, _PROFILED_ROWS = 20_000, 100_000
+_DESCRIBED_ROWS, _PROFILED_ROWS = 2_000, 100_000
 _TERMS_SHOWN, _COLUMNS_SHOWN, _COMPONENTS_SHOWN = 8, 6, 8
-_FEW_EVENTS = 50
+_FEW_EVENTS, _PAIRS_SHOWN = 50, 3
+#: An effect of less importance, or a cost of less than this share of the loss, is passed over.
+_SLIGHT = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +45,8 @@ class EventReport:
     offset: Array | None = None
     #: A failure that comes before all else.
     lead: str | None = None
+    #: The `cv_results_` of the same model with trees.
+    unrestricted: Table | None = None
 
     @cached_property
     def summary(self) -> Summary:
@@ -45,8 +54,13 @@ class EventReport:
         return self.model.summary()
 
     @cached_property
-    def _drivers(self) -> list[list[Driver]]:
-        return drivers(self.model, self.table.sample(min(self.table.height, _SAMPLED_ROWS), seed=0))
+    def _effects(self) -> list[Effect]:
+        rows, weight = self._some_rows(_DESCRIBED_ROWS)
+        with held_back():
+            x = self.model.encoder_.transform(self.table[rows])
+        offset = None if self.offset is None else self.offset[rows]
+        sample = Block(x, self.labels[rows] == self.model.event_, weight, offset)
+        return read_effects(self.model.record_, sample)
 
     @cached_property
     def _top_share(self) -> float:
@@ -99,13 +113,15 @@ class EventReport:
             self._structure(),
             self._profiles(),
             self._curves(),
-            details(self.summary),
+            details(self.summary, self._shown),
         ]
-        finding = [
-            *filter(None, [self.lead]),
+        said = (
+            self.lead,
             self._accuracy_in_words(),
             self._structure_in_words(),
-        ]
+            self.cost_in_words(),
+        )
+        finding = [*filter(None, said)]
         title = f"What predicts {self.event}"
         return Page(title, self.subject, finding, self._highlights(), [*filter(None, sections)])
 
@@ -122,7 +138,9 @@ class EventReport:
         )
 
     def _structure_in_words(self) -> str:
-        pairs = zip(self.model.shares_, map(leading_words, self._drivers), strict=True)
+        pairs = (
+            (share, leading_words(self._effects, k)) for k, share in enumerate(self.model.shares_)
+        )
         patterns = [(share, words) for share, words in pairs if words and share > 0.005]
         if not patterns:
             return "No column was found to change the risk."
@@ -132,6 +150,20 @@ class EventReport:
         parts = [f"{in_words(words)} ({percent(share)})" for share, words in patterns[:3]]
         which = "" if len(patterns) <= 3 else ". The largest are"
         return f"The events fall into {len(patterns)} patterns{which}: {'; '.join(parts)}."
+
+    def cost_in_words(self) -> str | None:
+        """What staying readable costs, if that is more than noise."""
+        table = self.unrestricted
+        if table is None or WITH_TREES not in table.columns["structure"]:
+            return None
+        losses, best = table["log-loss"], int(table["log-loss"][:-1].argmin())
+        gain = losses[best] - losses[-1]
+        if gain < max(_SLIGHT * losses[best], CLEAR_ERRORS * table["std error"][best]):
+            return None
+        return (
+            "Staying readable has a cost: unrestricted trees (--interactions all) would lower the "
+            f"held-out log-loss by about {percent(gain / losses[best])}."
+        )
 
     def _highlights(self) -> list[Highlight]:
         facts = self.summary.facts
@@ -174,44 +206,55 @@ class EventReport:
         return Section("How well it predicts", text, charts, [self.performance])
 
     def _structure(self) -> Section | None:
-        model, names = self.model, self.model.component_names_
-        counts = np.count_nonzero(model.coef_, axis=1)
-        if not counts.any():
+        names = self.model.component_names_
+        if not self._effects:
             return None
+        if self.model.record_.tuned is None:
+            text = "Terms to the right of the line raise the risk, and terms to the left lower it."
+            charts, tables = self._coefficients(), []
+        else:
+            text = "Each score is the sum of these effects."
+            count = min(len(self.summary.tables["effects"]), 2 * _TERMS_SHOWN)
+            draw = partial(plots.effect_sizes, self.model, most=count)
+            charts = [Chart("The strongest effects", draw, rows=count)]
+            tables = [self.summary.tables[key] for key in self._shown]
+        if len(names) > 1:
+            shares = partial(plots.components, self.model)
+            charts.insert(0, Chart("Shares of the events", shares, rows=charts[0].rows))
+            text = f"Each component is one route to the event, and any one is enough. {text}"
+        return Section("What drives the risk", text, charts, tables)
+
+    @property
+    def _shown(self) -> list[str]:
+        """The summary's tables that stand beside the charts."""
+        tables = self.summary.tables
+        return [key for key in ("components", "effects") if key in tables and "effects" in tables]
+
+    def _coefficients(self) -> list[Chart]:
+        model, names = self.model, self.model.component_names_[:_COMPONENTS_SHOWN]
+        counts = np.count_nonzero(model.coef_, axis=1)
         most = _TERMS_SHOWN if len(names) > 1 else 2 * _TERMS_SHOWN
-        words = [in_words(leading_words(own)) for own in self._drivers]
-        charts = [
+        words = [in_words(leading_words(self._effects, k)) for k in range(len(names))]
+        return [
             Chart(
                 f"{name[0].upper()}{name[1:]}: {said}" if len(names) > 1 else "The strongest terms",
                 partial(plots.coefficients, model, name, most=most),
                 f"The {most} strongest of {count:,} terms." if count > most else "",
                 rows=min(most, counts.max()),
             )
-            for name, said, count in zip(names[:_COMPONENTS_SHOWN], words, counts, strict=False)
+            for name, said, count in zip(names, words, counts, strict=False)
             if count
         ]
-        text = "Terms to the right of the line raise the risk, and terms to the left lower it."
-        if len(names) > 1:
-            shares = partial(plots.components, model)
-            charts.insert(
-                0,
-                Chart(
-                    "Shares of the events", shares, rows=max(len(names), min(most, counts.max()))
-                ),
-            )
-            text = f"Each component is one route to the event, and any one is enough. {text}"
-        return Section("What drives the risk", text, charts)
 
-    @cached_property
-    def _strongest(self) -> list[str]:
-        """The columns that matter most, with each component counted by its share."""
-        sizes: dict[str, float] = {}
-        for share, own in zip(self.model.shares_, self._drivers, strict=True):
-            for driver in own:
-                sizes[driver.column] = (
-                    sizes.get(driver.column, 0) + share * driver.size / own[0].size
-                )
-        return sorted(sizes, key=lambda column: -sizes[column])
+    def _strongest(self, size: int, most: int) -> list[tuple[str, ...]]:
+        """The single columns, or the pairs, that matter most."""
+        return [
+            effect.columns
+            for effect in self._effects
+            if len(effect.columns) == size
+            and effect.importance > _SLIGHT
+            and set(effect.columns) <= set(self.table.columns)
+        ][:most]
 
     @property
     def _key(self) -> dict[str, str]:
@@ -220,15 +263,15 @@ class EventReport:
             name: colour(k) for k, name in enumerate(names if len(names) > 1 else ["predicted"])
         }
 
-    def _profiled_rows(self) -> tuple[Indices, Array]:
+    def _some_rows(self, most: int) -> tuple[Indices, Array]:
         """A bounded number of events and of other rows, weighted to stand for them all."""
         event, rng = self.labels == self.model.event_, np.random.default_rng(0)
-        chance = np.minimum(1, _PROFILED_ROWS / np.where(event, event.sum(), (~event).sum()))
+        chance = np.minimum(1, most / np.where(event, event.sum(), (~event).sum()))
         rows = np.flatnonzero(rng.random(len(event)) < chance)
         return rows, self.weight[rows] / chance[rows]
 
     def _profiles(self) -> Section | None:
-        rows, weight = self._profiled_rows()
+        rows, weight = self._some_rows(_PROFILED_ROWS)
         table, labels = self.table[rows], self.labels[rows]
         profile = partial(
             plots.risk_profile,
@@ -240,7 +283,7 @@ class EventReport:
         )
         charts = [
             Chart(f"The event rate along {column}", partial(profile, column), small=True)
-            for column in self._strongest[:_COLUMNS_SHOWN]
+            for (column,) in self._strongest(1, _COLUMNS_SHOWN)
         ]
         text = (
             "The rate of events along the strongest columns: as the model predicts it (bars), and "
@@ -250,24 +293,23 @@ class EventReport:
         return Section("Where the events are", text, charts, key=key) if charts else None
 
     def _curves(self) -> Section | None:
-        curved = {
-            d.column: d.bends_across
-            for own in self._drivers
-            for d in own
-            if d.bends_across is not None
-        }
+        if self.model.record_.tuned is None:
+            return None
+        chosen = [*self._strongest(1, _COLUMNS_SHOWN), *self._strongest(2, _PAIRS_SHOWN)]
         charts = [
             Chart(
-                f"The effect of {column}",
-                partial(plots.effect, self.model, column, curved[column]),
+                f"The effect of {' and '.join(names)}",
+                partial(
+                    plots.effect, self.model, (names[0], names[1]) if len(names) > 1 else names[0]
+                ),
                 small=True,
             )
-            for column in [name for name in self._strongest if name in curved][:_COLUMNS_SHOWN]
+            for names in chosen
+            if all(has_values(self.model.encoder_, name) for name in names)
         ]
-        text = "What these columns add to a score, with the other columns held still."
-        key = self._key if len(self._key) > 1 else {}
-        return (
-            Section("Effects that are not straight lines", text, charts, key=key)
-            if charts
-            else None
+        text = (
+            "What these columns add to a score, with the other columns held still. Bands are 95% "
+            "intervals at each value."
         )
+        key = self._key if len(self._key) > 1 else {}
+        return Section("The shape of each effect", text, charts, key=key) if charts else None

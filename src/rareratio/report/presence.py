@@ -9,8 +9,8 @@ import polars as pl
 
 from rareratio.base.display import Summary, Table, format_value
 from rareratio.base.findings import Finding
+from rareratio.regression.shapes import shape_in_words
 from rareratio.report import plots
-from rareratio.report.drivers import shape_in_words
 from rareratio.report.held_out import NOT_TRIED
 from rareratio.report.maps import MapReport
 from rareratio.report.page import Chart, Highlight, Page, Section, details, in_words, percent

@@ -31,11 +31,11 @@ def find_drivers(pair: Pair) -> dict[tuple[str, ...], float]:
         return {}
     loss = TwoSampleLogistic(float(np.log(n_target / n_source)))
     fit = fit_evidence(Basis.fit("spline", sample, terms), sample, loss).fit
-    z, weights = fit.basis.standard(sample.x), balanced_weights(replace(sample, weight=None))
+    weights = balanced_weights(replace(sample, weight=None))
     parts: dict[tuple[str, ...], Array] = {}
-    for block, span in zip(fit.basis.blocks, fit.basis.spans, strict=True):
-        names = tuple(dict.fromkeys(terms[j].column for j in block.columns))
-        parts[names] = parts.get(names, 0.0) + block.score(z, fit.coef[1:][span])
+    for _, b, part in fit.basis.parts(sample.x, fit.coef[None, 1:]):
+        names = tuple(dict.fromkeys(terms[j].column for j in fit.basis.blocks[b].columns))
+        parts[names] = parts.get(names, 0.0) + part
     effects = {k: float(np.sqrt(weights @ (v - weights @ v) ** 2)) for k, v in parts.items()}
     noise = min(np.sqrt(2 * np.log(10 * len(terms)) * (1 / n_target + 1 / n_source)), 1.0)
     least = max(noise, _LEAST_SHARE * max(effects.values(), default=0.0))

@@ -54,7 +54,7 @@ class Probes:
         curved = np.array([j for j, (knots, _) in scores.items() if len(knots) > 2], np.intp)
         pairs = _pairs([terms[j] for j in joint])
         stretch = np.full(len(z), len(z) ** -0.5)
-        kernels = tuple(Bumps.fit(z.T, stretch / width, size) for width, size in _KERNELS)
+        kernels = tuple(Bumps.fit(z.T, range(len(z)), stretch / w, size) for w, size in _KERNELS)
         probes = Probes(scores, centre, scale, curved, joint, _whitening(z), pairs, kernels)
         return replace(probes, units=tuple(map(_spread, probes._families(x))))
 
@@ -70,7 +70,7 @@ class Probes:
         bounded = np.tanh(white / 2).astype(np.float32)
         spreads = z[self.curved] ** 2, np.exp(-(z[self.curved] ** 2) / 2)
         pairs = bounded[self.pairs[0]] * bounded[self.pairs[1]]
-        bumps = [kernel.terms(z[self.joint].T).T for kernel in self.kernels]
+        bumps = [kernel.at(z[self.joint].T).T for kernel in self.kernels]
         angles = (np.pi / 2 * (1 + ranks[self.curved])).astype(np.float32)
         waves = np.vstack([np.cos(frequency * angles) for frequency in _WAVES])
         return [ranks, white, *spreads, waves, pairs, *bumps]

@@ -1,17 +1,20 @@
-"""The bases that flexible models share: lines, squares and pairs, splines, and kernel features."""
+"""The basis that all flexible models share: blocks of lines, levels, curves, pairs and bumps."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
-from rareratio.base.types import Array, Indices, Mask
+from rareratio.base.types import Array, Indices, Mask, Matrix
 from rareratio.numerics.rows import Block
 from rareratio.tables.schema import Term
-from rareratio.terms.blocks import Bumps, Curve, Product, TermBlock
+from rareratio.terms.blocks import Bumps, Curve, Product, TermBlock, is_sparse, sides
+from rareratio.terms.inputs import Inputs
 from rareratio.terms.standard import StandardColumns, balanced_weights
+from rareratio.terms.variables import Variables
 
 #: Each basis holds the one before it, except that only quadratic has every pair.
 BASES = ("linear", "quadratic", "spline", "kernel")
@@ -25,7 +28,7 @@ _BUMPS = ((1.6, 30), (0.8, 45), (0.4, 60))
 
 @dataclass(frozen=True, eq=False)
 class Basis:
-    """Blocks of terms, as functions of an encoded matrix.
+    """Blocks of terms, as functions of an encoded matrix, which may be sparse.
 
     Each block has a `kind`, a `size`, and the `columns` of the matrix that it reads. `left_out`
     counts the candidates of each kind that showed no sign of mattering.
@@ -35,8 +38,8 @@ class Basis:
     >>> x = np.random.default_rng(0).normal(size=(50, 2))
     >>> terms = [Term(name, name, "number", 0.0, 1.0) for name in "ab"]
     >>> basis = Basis.fit("quadratic", Block(x, x[:, 0] > 0), terms)
-    >>> basis.term_names(["a", "b"]), basis(x).shape
-    (['a', 'b', 'a^2', 'b^2', 'a * b'], (50, 5))
+    >>> [block.kind for block in basis.blocks], basis(x).shape
+    (['linear', 'linear', 'square', 'square', 'pair'], (50, 5))
     """
 
     standard: StandardColumns
@@ -44,43 +47,51 @@ class Basis:
     left_out: dict[str, int] = field(default_factory=dict)
 
     @staticmethod
-    def fit(kind: str, sample: Block, terms: Sequence[Term]) -> "Basis":
+    def fit(kind: str, sample: Block, terms: Sequence[Term], *, by_level: bool = False) -> "Basis":
         """One of `BASES`, from a bounded sample. The kernel basis also needs `with_bumps`.
 
         Linear and quadratic are exact polynomials in the columns. The others warp and clip the
         columns first. On wide tables the events steer which squares, pairs and splines are made,
         so a permutation test must pass a sample whose events are shuffled.
         """
-        curved = kind in ("spline", "kernel")
-        standard = StandardColumns.fit(sample, tame=curved)
-        blocks: list[TermBlock] = [Product("linear", (j,)) for j in range(len(terms))]
-        if kind == "linear" or not terms:
-            return Basis(standard, tuple(blocks))
-        z, weights = standard(sample.x), balanced_weights(sample)
-        contrast = np.where(sample.event, weights, -weights)
-        numeric = [j for j, v in enumerate(z.T) if ((v > v.min()) & (v < v.max())).any()]
-        most = _MOST_CURVED_COLUMNS if curved else _MOST_PAIRS[kind]
-        bent = _most_shifted(z, contrast, numeric, most)
-        pairs, unpaired = _best_pairs(z, contrast, terms, _MOST_PAIRS[kind])
-        blocks += [Product.fit(z, weights, *pair) for pair in [*((j, j) for j in bent), *pairs]]
-        if curved:
-            blocks += [curve for j in bent for curve in Curve.fit(z, weights, j)]
-        unbent = dict.fromkeys(("square", "rough", "smooth"), len(numeric) - len(bent))
-        return Basis(standard, tuple(blocks), {"pair": unpaired, **unbent})
+        variables = Variables.of(sample, terms, tame=kind in ("spline", "kernel"))
+        return Basis.of(kind, variables, by_level=by_level)
+
+    @staticmethod
+    def of(kind: str, variables: Variables, *, by_level: bool = False) -> "Basis":
+        """A category is one block, or `by_level` a line for each of its indicators."""
+        z, weights, narrow = variables.z, variables.weights, variables.narrow
+        lines = np.flatnonzero(narrow).tolist() if by_level else variables.numbers
+        blocks: list[TermBlock] = [Product("linear", (j,)) for j in lines]
+        blocks += [own for own in variables.categories if is_sparse(own) or not by_level]
+        basis = Basis(z.standard, tuple(sorted(blocks, key=lambda block: block.columns[0])))
+        if kind == "linear" or not narrow.any():
+            return basis
+        most = _MOST_PAIRS[kind] if kind == "quadratic" else _MOST_CURVED_COLUMNS
+        bent = _most_shifted(variables, variables.curved, most)
+        pairs, unpaired = _best_pairs(variables, _MOST_PAIRS[kind])
+        products = [Product.fit(z, weights, *pair) for pair in [*((j, j) for j in bent), *pairs]]
+        unbent = len(variables.curved) - len(bent)
+        basis = basis.plus(products, {"square": unbent, "pair": unpaired})
+        return basis if kind == "quadratic" else basis.plus(*curves(variables))
+
+    def plus(self, blocks: Sequence[TermBlock], left_out: dict[str, int] | None = None) -> "Basis":
+        return Basis(self.standard, (*self.blocks, *blocks), self.left_out | (left_out or {}))
 
     def with_bumps(self, sample: Block, relevance: Array | None = None, seed: int = 0) -> "Basis":
         """Add kernel features of three widths, on columns weighted by their `relevance`."""
-        if relevance is None or not relevance.any():
-            relevance = np.ones(sample.x.shape[1])
-        if not len(relevance):
+        (columns,) = np.nonzero(np.isfinite(self.standard.low))  # all but those that stay sparse
+        if not len(columns):
             return self
-        shares = np.where(relevance > 0.02 * relevance.max(), relevance, 0.0)
-        stretch = np.sqrt(shares / shares.sum())
+        shares = np.ones(len(columns))
+        if relevance is not None and relevance[columns].any():
+            shares = relevance[columns] * (relevance[columns] > 0.02 * relevance[columns].max())
+        used, stretch = columns[shares > 0].tolist(), np.sqrt(shares[shares > 0] / shares.sum())
         # Sorting by exponential clocks is a weighted draw without replacement.
         clocks = np.random.default_rng(seed).exponential(size=len(sample))
-        z = self.standard(sample.x[np.argsort(clocks / balanced_weights(sample))[:600]])
-        bumps = (Bumps.fit(z, stretch / width, size, seed) for width, size in _BUMPS)
-        return replace(self, blocks=(*self.blocks, *bumps))
+        drawn = sample.x[np.argsort(clocks / balanced_weights(sample))[:600]]
+        z = Inputs(drawn, self.standard).columns(used)
+        return self.plus([Bumps.fit(z, used, stretch / width, n, seed) for width, n in _BUMPS])
 
     @cached_property
     def sizes(self) -> Indices:
@@ -96,27 +107,26 @@ class Basis:
     def n_terms(self) -> int:
         return int(self.sizes.sum())
 
-    def block_names(self, names: Sequence[str]) -> list[str]:
-        """A name for each block, given the names of the matrix's columns."""
-        warped = [warp.name(name) for warp, name in zip(self.standard.warps, names, strict=True)]
-        return [block.name(warped) for block in self.blocks]
+    def of_kind(self, *kinds: str) -> Mask:
+        return np.array([block.kind in kinds for block in self.blocks], bool)
 
-    def term_names(self, names: Sequence[str]) -> list[str]:
-        return [
-            name if isinstance(block, Product) else f"{name}[{k}]"
-            for name, block in zip(self.block_names(names), self.blocks, strict=True)
-            for k in range(block.size)
-        ]
+    def by_block(self, values: Array) -> Array:
+        """Sums over each block's terms, along the last axis."""
+        if not self.n_terms:
+            return np.zeros((*values.shape[:-1], len(self.blocks)))
+        return np.add.reduceat(values, np.cumsum(self.sizes) - self.sizes, axis=-1)
 
     def keeping(self, kept: Mask) -> "Basis":
         dropped = Counter(b.kind for b, keep in zip(self.blocks, kept, strict=True) if not keep)
         blocks = tuple(block for block, keep in zip(self.blocks, kept, strict=True) if keep)
         return Basis(self.standard, blocks, dict(dropped + Counter(self.left_out)))
 
-    def __call__(self, x: Array, dtype: type = float) -> Array:
-        """All terms, column-major. They are centred and scaled already."""
-        z = self.standard(x)
-        result: Array = np.empty((len(z), self.n_terms), dtype, order="F")
+    def __call__(self, x: Matrix) -> Matrix:
+        """All terms, column-major, or sparse if those of some block are."""
+        z = Inputs(x, self.standard)
+        if any(map(is_sparse, self.blocks)):
+            return sparse.hstack([sparse.csr_array(b.terms(z)) for b in self.blocks], "csr")
+        result: Array = np.empty((len(z), self.n_terms), order="F")
         for block, span in zip(self.blocks, self.spans, strict=True):
             result[:, span] = block.terms(z)
         return result
@@ -125,51 +135,73 @@ class Basis:
         """The same rows with their terms, for `Rows.map`."""
         return replace(block, x=self(block.x))
 
-    def score(self, x: Array, slopes: Array) -> Array:
+    def parts(self, x: Matrix, slopes: Array) -> Iterator[tuple[int, int, Array]]:
+        """Each score of (K, terms) `slopes`, each block that it uses, and that block's part."""
+        z = Inputs(x, self.standard)
+        for k, b in zip(*np.nonzero(self.by_block(np.abs(slopes))), strict=True):
+            yield k, b, self.blocks[b].score(z, slopes[k, self.spans[b]])
+
+    def score(self, x: Matrix, slopes: Array) -> Array:
         """``self(x) @ slopes``, without the matrix."""
-        z, total = self.standard(x), np.zeros(len(x))
-        for block, span in zip(self.blocks, self.spans, strict=True):
-            total += block.score(z, slopes[span])
-        return total
+        total = np.zeros((1 if slopes.ndim == 1 else slopes.shape[1], x.shape[0]))
+        for k, _, part in self.parts(x, np.atleast_2d(slopes.T)):
+            total[k] += part
+        return total[0] if slopes.ndim == 1 else total.T
 
     def effects(self, sample: Block, slopes: Array) -> Array:
-        """The standard deviation of each block's part of the score."""
-        z, weights = self.standard(sample.x), balanced_weights(sample)
-        parts = (b.score(z, slopes[span]) for b, span in zip(self.blocks, self.spans, strict=True))
-        return np.sqrt([weights @ (part - weights @ part) ** 2 for part in parts])
+        """The standard deviation of each block's part of one score."""
+        weights, found = balanced_weights(sample), np.zeros(len(self.blocks))
+        for _, b, part in self.parts(sample.x, slopes[None]):
+            found[b] = np.sqrt(weights @ (part - weights @ part) ** 2)
+        return found
 
     def relevance(self, sample: Block, slopes: Array) -> Array:
-        """For each column, the root sum of squares of the effects of the blocks that read it."""
+        """For each column, the root sum of squares of the effects of the blocks that read it.
+
+        The indicators of a category share its effect.
+        """
         squares = np.zeros(sample.x.shape[1])
         for block, effect in zip(self.blocks, self.effects(sample, slopes), strict=True):
-            squares[list(block.columns)] += effect**2
+            for side in sides(block):
+                squares[list(side)] += effect**2 / len(side)
         return np.sqrt(squares)
 
 
-def _most_shifted(z: Array, contrast: Array, columns: list[int], most: int) -> list[int]:
+def curves(variables: Variables) -> tuple[list[Curve], dict[str, int]]:
+    """The splines of the numbers that promise most, and how many of each kind were not made."""
+    bent = _most_shifted(variables, variables.curved, _MOST_CURVED_COLUMNS)
+    blocks = [curve for j in bent for curve in Curve.fit(*variables.knots(j), j)]
+    return blocks, dict.fromkeys(("rough", "smooth"), len(variables.curved) - len(bent))
+
+
+def _contrast(variables: Variables) -> Array:
+    return np.where(variables.event, variables.weights, -variables.weights)
+
+
+def _most_shifted(variables: Variables, columns: list[int], most: int) -> list[int]:
     """The columns whose histograms differ most between the events and the other rows."""
     if len(columns) <= most:
         return columns
+    contrast = _contrast(variables)
 
     def surprise(values: Array) -> float:
         bins = np.clip(1.5 * values + 4, 0, 7).astype(np.intp)
         gaps, noise = np.bincount(bins, contrast), np.bincount(bins, contrast**2)
         return float((gaps[noise > 0] ** 2 / noise[noise > 0] - 1).sum())
 
-    order = np.argsort([-surprise(z[:, j]) for j in columns], kind="stable")
+    order = np.argsort([-surprise(variables.z.column(j)) for j in columns], kind="stable")
     return sorted(columns[k] for k in order[:most])
 
 
-def _best_pairs(
-    z: Array, contrast: Array, terms: Sequence[Term], most: int
-) -> tuple[list[tuple[int, int]], int]:
+def _best_pairs(variables: Variables, most: int) -> tuple[list[tuple[int, int]], int]:
     """The pairs whose correlation differs most between the sides, and how many others exist."""
-    columns = np.array(_most_shifted(z, contrast, list(range(len(terms))), _MOST_PAIRED_COLUMNS))
-    owner = np.unique([terms[j].column for j in columns], return_inverse=True)[1]
+    narrow, contrast = np.flatnonzero(variables.narrow).tolist(), _contrast(variables)
+    columns = np.array(_most_shifted(variables, narrow, _MOST_PAIRED_COLUMNS))
+    owner = np.unique([variables.terms[j].column for j in columns], return_inverse=True)[1]
     first, second = np.nonzero(np.triu(owner[:, None] != owner))
     chosen = np.arange(len(first))
     if len(first) > most:
-        centred = z[:, columns]
+        centred = variables.z.columns(columns.tolist())
         for side in (contrast > 0, contrast < 0):
             share = contrast * side
             centred -= np.outer(side, share @ centred / (share.sum() or 1.0))

@@ -10,8 +10,10 @@ from scipy import sparse
 
 from rareratio.base.types import Array, Indices, Mask, Matrix
 from rareratio.numerics.functions import Function
+from rareratio.numerics.gram import dense
 from rareratio.numerics.kernel_sums import map_blocks
 from rareratio.numerics.rows import Block
+from rareratio.tables.schema import Term
 from rareratio.terms.warps import Warp, blurred, choose_warps
 
 #: The least unit of a two-valued column, as a share of its step: a rare level is no likelier
@@ -45,26 +47,30 @@ class StandardColumns:
         return replace(plain, **others)
 
     @staticmethod
-    def fit(sample: Block, *, tame: bool) -> "StandardColumns":
-        """With `tame`, skewed columns are warped, and outliers and unseen extremes are clipped."""
-        x, weights = np.asarray(sample.x, float, order="F"), balanced_weights(sample)
-        width, distinct = x.shape[1], [np.unique(column, return_counts=True) for column in x.T]
-        warps, limits = (Warp(),) * width, np.tile([-np.inf, np.inf], (width, 1))
-        if tame and width:
-            # A stray value must not choose the warp, so the wildest are clipped first.
-            wide = np.array([_fences(*found, Warp(), 4.0) for found in distinct])
-            warps = choose_warps(np.clip(x, *wide.T), sample.event, weights)
-            limits = np.array([_fences(*d, w, 1.0) for d, w in zip(distinct, warps, strict=True)])
-        low, high = limits.T.copy()
-        warped = StandardColumns.of(warps, low=low, high=high)(x)
-        centre = weights @ warped
-        scale = np.sqrt(weights @ (warped - centre) ** 2)
-        for j, (values, _) in enumerate(distinct):
-            if len(values) == 2:
-                scale[j] = max(scale[j], _LEAST_INDICATOR_SCALE * (values[1] - values[0]))
-            elif len(values) == 1 or not scale[j]:
-                scale[j] = max(abs(centre[j]), 1.0)
-        return StandardColumns(warps, low, high, centre, scale)
+    def fit(
+        sample: Block, *, tame: bool, terms: Sequence[Term] = (), among: Mask | None = None
+    ) -> "StandardColumns":
+        """With `tame`, skewed columns are warped, and outliers and unseen extremes are clipped.
+
+        Given the `terms`, that rests on observed values. Only columns `among` these change.
+        """
+        x, weights, width = by_column(sample.x), balanced_weights(sample), sample.x.shape[1]
+        found, indicators = StandardColumns.of([Warp()] * width), gap_indicators(terms)
+        warps = list(found.warps)
+        for j in range(width) if among is None else np.flatnonzero(among).tolist():
+            values, rows = dense(x[:, j : j + 1])[:, 0], observed(x, indicators.get(j, ()))
+            ends = values.min(), values.max()
+            has_two_values = ((values == ends[0]) | (values == ends[1])).all()
+            if tame and not has_two_values:
+                warps[j], ends = _tamed(values[rows], sample.event[rows], weights[rows])
+            if tame:
+                found.low[j], found.high[j] = ends
+            warped = warps[j](values.clip(*ends))
+            found.centre[j] = weights @ warped
+            least = _LEAST_INDICATOR_SCALE * np.ptp(ends) * has_two_values
+            spread = max(np.sqrt(weights @ (warped - found.centre[j]) ** 2), least)
+            found.scale[j] = spread if np.ptp(ends) else max(abs(found.centre[j]), 1.0)
+        return replace(found, warps=tuple(warps))
 
     @cached_property
     def warped(self) -> Indices:
@@ -80,6 +86,14 @@ class StandardColumns:
         columns = kept if self.columns is None else self.columns[kept]
         arrays = {name: getattr(self, name)[kept] for name in ("low", "high", "centre", "scale")}
         return replace(self, warps=tuple(self.warps[j] for j in kept), columns=columns, **arrays)
+
+    def of_column(self, j: int, values: Array) -> Array:
+        warped = self.warps[j](values.clip(self.low[j], self.high[j]))
+        return (warped - self.centre[j]) / self.scale[j]
+
+    def original(self, j: int, standard: Array) -> Array:
+        """The values of a column that have these standard values."""
+        return self.warps[j].inverse(standard * self.scale[j] + self.centre[j])
 
     def __call__(self, x: Matrix) -> Matrix:
         """The standard columns, column-major."""
@@ -106,6 +120,35 @@ class StandardColumns:
         filled = replace(self.take(changed), columns=None)(x[:, changed].toarray())
         joined = sparse.hstack([x[:, plain], sparse.csr_array(filled)], format="csr")
         return joined[:, np.argsort(np.append(plain, changed))]
+
+
+def by_column(x: Matrix) -> Matrix:
+    """The same matrix, stored so that taking a column is quick."""
+    return sparse.csc_array(x) if sparse.issparse(x) else np.asarray(x, float, order="F")
+
+
+def gap_indicators(terms: Sequence[Term]) -> dict[int, list[int]]:
+    """For each number that has them, the positions of the indicators of its gaps and codes."""
+    numbers = {term.column: j for j, term in enumerate(terms) if not term.is_indicator}
+    found: dict[int, list[int]] = {}
+    for position, term in enumerate(terms):
+        if term.kind == "missing" and term.column in numbers:
+            found.setdefault(numbers[term.column], []).append(position)
+    return found
+
+
+def observed(x: Matrix, indicators: Sequence[int]) -> Mask | slice:
+    """The rows in which a number is the column's own, and not a fill."""
+    rows: Any = ~dense(x[:, list(indicators)]).any(axis=1) if indicators else None
+    return rows if rows is not None and rows.any() else slice(None)
+
+
+def _tamed(values: Array, side: Mask, weights: Array) -> tuple[Warp, tuple[float, float]]:
+    """A column's warp and its ends. A stray value must not choose the warp, so it goes first."""
+    distinct = np.unique(values, return_counts=True)
+    clipped = values.clip(*_fences(*distinct, Warp(), 4.0))
+    (warp,) = choose_warps(clipped[:, None], side, weights)
+    return warp, _fences(*distinct, warp, 1.0)
 
 
 def _fences(values: Array, counts: Indices, warp: Warp, reach: float) -> tuple[float, float]:

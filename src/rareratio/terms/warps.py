@@ -35,6 +35,11 @@ class Warp:
             return np.arcsinh((x - self.centre) / self.scale)
         return _FIXED[self.kind](x)
 
+    def inverse(self, warped: Array) -> Array:
+        if self.kind == "asinh":
+            return np.sinh(warped) * self.scale + self.centre
+        return np.exp(warped) if self.kind == "log" else warped
+
     def log_slope(self, x: Array) -> Array:
         if self.kind == "log":
             return -self(x)

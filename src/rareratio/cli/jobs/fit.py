@@ -1,5 +1,6 @@
 """Fit a model of an event, try it on held-out rows, and report."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -7,11 +8,12 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from sklearn.base import clone
 
 import rareratio as rr
 from rareratio.base.checks import check_number, listing
-from rareratio.base.display import Summary
-from rareratio.base.errors import held_back
+from rareratio.base.display import Summary, Table
+from rareratio.base.errors import InputError, held_back
 from rareratio.base.findings import Finding
 from rareratio.base.types import Array, Indices
 from rareratio.cli.cluster import cluster_for
@@ -36,6 +38,9 @@ from rareratio.report.drift import (
 )
 from rareratio.report.events import CONSTANT, LOGISTIC, OURS, EventReport
 from rareratio.report.held_out import HoldOut, Method, Share
+
+_SIGNS = {"up": 1, "+1": 1, "1": 1, "down": -1, "-1": -1}
+_PRINTED_EFFECTS = 12
 
 
 def run(
@@ -80,9 +85,10 @@ def run(
         drift = (
             _drift(model, estimator, rows, plan, weight) if held_out and not options.time else None
         )
+        freer = _with_trees(estimator, rows) if held_out else None
     subject = f"{file.label} · {file.n_rows - event.n_empty:,} rows · {table.width:,} columns"
     report = EventReport(
-        model, rows.table, rows.labels, weight, held_out, event.words, subject, offset, drift
+        model, rows.table, rows.labels, weight, held_out, event.words, subject, offset, drift, freer
     )
     each = rows.take(plan.positions) if model.record_.weights_are_counts else rows
     log.caution(*filter(None, [drift]), *_leaks(each, event.words), *report.cautions())
@@ -102,8 +108,30 @@ def _estimator(file: TableFile, options: EventModel, label: Any, categorical: li
         "random_state": options.seed,
     }
     if options.groups:
+        if options.monotone or options.interactions != "pairs":
+            raise InputError("--interactions and --monotone are for a fit without --groups.")
         return rr.DetectableClassifier(read_groups(file, options.groups), **shared)
-    return rr.DetectableClassifierCV(**shared)
+    signs = _signs(file, options.monotone) or None
+    return rr.DetectableClassifierCV(interactions=options.interactions, monotone=signs, **shared)
+
+
+def _signs(file: TableFile, words: Sequence[str]) -> dict[str | int, int]:
+    """The value of ``--monotone``."""
+    signs: dict[str | int, int] = {}
+    for word in words:
+        name, _, way = word.rpartition("=")
+        if not name or way not in _SIGNS:
+            raise InputError(f"--monotone takes COLUMN=up or COLUMN=down; got {word!r}.")
+        signs[file.find(name)] = _SIGNS[way]
+    return signs
+
+
+def _with_trees(estimator: Any, rows: EventRows) -> Table | None:
+    """The search's held-out losses, had it been free to add trees."""
+    if getattr(estimator, "interactions", "all") == "all":
+        return None
+    with held_back():
+        return rows.fit(clone(estimator).set_params(interactions="all")).cv_results_
 
 
 def _methods(estimator: Any, rows: EventRows, weight: Array) -> dict[str, Method]:
@@ -172,11 +200,16 @@ def _summary(report: EventReport, n_unknown: int) -> Summary:
         title=f"Detectable model of {report.event}",
         facts=summary.facts | unknown,
         tables=summary.tables | held_out,
+        notes=(*summary.notes, *filter(None, [report.cost_in_words()])),
     )
 
 
 def _shortened(summary: Summary) -> Summary:
-    """A model of several components is told by those; the report has every coefficient."""
+    """What the terminal shows. The report has every table, and every effect."""
     searched = "components" in summary.tables and "standard errors" not in summary.facts
-    keys = ("components", "held_out") if searched else ("components", "coefficients", "held_out")
-    return replace(summary, tables={k: summary.tables[k] for k in keys if k in summary.tables})
+    keys = ("components", "effects", *["coefficients"] * (not searched), "held_out")
+    tables = {key: summary.tables[key] for key in keys if key in summary.tables}
+    if (count := len(tables.get("effects", ()))) > _PRINTED_EFFECTS:
+        first = {name: own[:_PRINTED_EFFECTS] for name, own in tables["effects"].columns.items()}
+        tables["effects"] = Table(f"The strongest {_PRINTED_EFFECTS} of {count:,} effects", first)
+    return replace(summary, tables=tables)

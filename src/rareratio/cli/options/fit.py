@@ -24,6 +24,10 @@ class EventModel:
         The value that marks the event. By default it is 1, true or yes, or else the rarer value.
     groups
         Fix the components: a number, "cluster", or lists like heat=temp,flow wear=hours,load.
+    interactions
+        Plain curves (none), a few effects of pairs (pairs), or unrestricted trees too (all).
+    monotone
+        Columns in which the risk may only rise, or only fall, like dose=up age=down.
     link
         The link function.
     prevalence
@@ -48,6 +52,8 @@ class EventModel:
 
     event_value: str | None = None
     groups: Names = ()
+    interactions: Literal["none", "pairs", "all"] = "pairs"
+    monotone: Names = ()
     link: Literal["logit", "cloglog", "probit", "loglog", "cauchit"] = "logit"
     prevalence: float | None = None
     weights: str | None = None

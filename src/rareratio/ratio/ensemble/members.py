@@ -8,7 +8,7 @@ import numpy as np
 from rareratio.base.types import Array
 from rareratio.fitting.boosting import boost
 from rareratio.fitting.calibration import Calibration
-from rareratio.fitting.evidence import Evidence, RidgeFit, add_kernel, fit_evidence
+from rareratio.fitting.evidence import Evidence, RidgeFit, add_kernel, fit_effects
 from rareratio.fitting.folds import draw_folds
 from rareratio.fitting.forest import Forest
 from rareratio.fitting.saturation import UNBOUNDED, BoundedLogistic
@@ -20,7 +20,6 @@ from rareratio.ratio.ensemble.combination import Ensemble
 from rareratio.ratio.ensemble.densities import fit_densities
 from rareratio.ratio.ensemble.ridge import fit_ridge
 from rareratio.tables.schema import Term
-from rareratio.terms.basis import Basis
 from rareratio.terms.standard import StandardColumns
 
 #: Among fewer terms the splines find a thin signal too, and more would take the ridge too long.
@@ -41,19 +40,20 @@ def fit_ensemble(rows: Rows, sample: Block, terms: Sequence[Term], seed: int) ->
     if not terms:
         return ensemble
     tuning = tuning_sample(MemoryRows(sample), len(terms), seed + 1)
-    loss, basis = TwoSampleLogistic(tuning.totals.log_odds), Basis.fit("spline", tuning, terms)
-    splines = fit_evidence(basis, tuning, loss)
+    loss = TwoSampleLogistic(tuning.totals.log_odds)
+    splines = fit_effects("spline", tuning, terms, loss)
+    standard = splines.fit.basis.standard
     smooth = _on_more_rows(splines, loss, rows, sample)
     if _RIDGE_TERMS[0] <= len(terms) <= _RIDGE_TERMS[1]:
         ensemble.add("ridge", *fit_ridge(sample, TwoSampleLogistic(sample.totals.log_odds)))
         if ensemble.lead_of(smooth[1]) < _LUCK_PER_TERM * len(terms):
             # The shift is spread thin, so members that pick a few columns would pick noise.
-            _add_trees(ensemble, basis.standard, seed, most_for_random=0)
+            _add_trees(ensemble, standard, seed, most_for_random=0)
             return ensemble
     if splines.fit.basis.blocks:
         ensemble.add("splines", *smooth)
     _add_densities(ensemble, splines.fit, tuning)
-    _add_trees(ensemble, basis.standard, seed, most_for_random=_MOST_FOR_RANDOM_TREES)
+    _add_trees(ensemble, standard, seed, most_for_random=_MOST_FOR_RANDOM_TREES)
     _add_kernel(ensemble, splines.fit, tuning, rows, seed)
     return ensemble
 

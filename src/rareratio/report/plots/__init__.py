@@ -1,6 +1,7 @@
 """Plots. Each function draws on the axes passed as `ax`, or on a new figure, and returns them."""
 
-from rareratio.report.plots.models import coefficients, components, effect, penalty_path
+from rareratio.report.plots.effects import effect, effect_sizes
+from rareratio.report.plots.models import coefficients, components, penalty_path
 from rareratio.report.plots.performance import calibration, capture, precision_recall, risk_profile
 from rareratio.report.plots.ratios import importance, ratio_contours, response
 from rareratio.report.plots.shift import balance, distributions, weights
@@ -13,6 +14,7 @@ __all__ = [
     "components",
     "distributions",
     "effect",
+    "effect_sizes",
     "importance",
     "penalty_path",
     "precision_recall",

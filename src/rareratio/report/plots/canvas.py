@@ -103,13 +103,14 @@ def colour(position: int) -> str:
     return PALETTE[position % len(PALETTE)]
 
 
-def mark_values(ax: Axes, values: Any, kind: str) -> Any:
-    """Set the horizontal axis for a column's values, and return them as they are to be drawn."""
+def mark_values(ax: Axes, values: Any, kind: str, side: Any = "x") -> Any:
+    """Set an axis for a column's values, and return them as they are to be drawn."""
+    axis = ax.xaxis if side == "x" else ax.yaxis
     if kind != "date":
-        ax.locator_params(axis="x", nbins=4)
-        ax.xaxis.set_major_formatter(PLAIN)
+        ax.locator_params(axis=side, nbins=4)
+        axis.set_major_formatter(PLAIN)
         return values
     locator = dates.AutoDateLocator(minticks=2, maxticks=5)  # type: ignore[no-untyped-call]
-    ax.xaxis.set_major_locator(locator)
-    ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+    axis.set_major_locator(locator)
+    axis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
     return (np.asarray(values) * 86_400).astype("datetime64[s]")

@@ -9,17 +9,17 @@ from rareratio.base.checks import check_choice, check_count
 from rareratio.fitting.estimates import normal_quantile
 from rareratio.report.plots.canvas import (
     GREY,
+    INK,
     PERCENT,
     axes,
     colour,
     label_rows,
     legend,
-    mark_values,
 )
 
 
 def components(model: Any, *, ax: Axes | None = None) -> Axes:
-    """Each component's share of the events.
+    """Each component's share of the events, with its 95% interval if it has one.
 
     Parameters
     ----------
@@ -36,11 +36,16 @@ def components(model: Any, *, ax: Axes | None = None) -> Axes:
     [1.0]
     """
     ax, shares = axes(ax, "Share of the events"), model.estimates_.shares
-    bars = ax.barh(range(len(shares)), shares, 0.65, color=[*map(colour, range(len(shares)))])
-    ax.bar_label(bars, [f"{share:.0%}" for share in shares], padding=3)
+    ax.barh(range(len(shares)), shares, 0.65, color=[*map(colour, range(len(shares)))])
+    table = model.summary().tables.get("components") if len(shares) > 1 else None
+    ends = table["high"] if table and "high" in table.columns else shares
+    if table and ends is not shares:
+        ax.hlines(range(len(shares)), table["low"], ends, color=INK, lw=1.2)
+    for row, (share, end) in enumerate(zip(shares, ends, strict=True)):
+        ax.annotate(f"{share:.0%}", (end, row), (3, 0), textcoords="offset points", va="center")
     label_rows(ax, model.estimates_.component_names)
     ax.xaxis.set_major_formatter(PERCENT)
-    ax.set_xlim(0, min(1.15 * shares.max(), 1.1))
+    ax.set_xlim(0, min(1.15 * ends.max(), 1.1))
     return ax
 
 
@@ -88,39 +93,6 @@ def coefficients(
     label_rows(ax, [estimates.term_names[j] for j in shown])
     if len(dots) > 1:
         legend(ax, dots)
-    return ax
-
-
-def effect(model: Any, column: str, values: Any = None, *, ax: Axes | None = None) -> Axes:
-    """What a numeric column adds to each component's score, relative to the column's mean.
-
-    Parameters
-    ----------
-    model
-        A fitted `DetectableClassifier` or `DetectableClassifierCV`.
-    column
-        The column's name.
-    values
-        Where to draw the curve; by default across the column's training range.
-    ax
-        The axes to draw on; by default those of a new figure.
-
-    Examples
-    --------
-    >>> import rareratio as rr
-    >>> model = rr.DetectableClassifier().fit([[0], [1], [2], [3]] * 9, [0, 1, 0, 1] * 9)
-    >>> effect(model, "x0").get_xlabel()
-    'x0'
-    """
-    curve = model.effect_curve(column, values)
-    ax, lines = axes(ax, column, "Added to the score"), {}
-    x = mark_values(ax, curve["value"], model.encoder_.types[column])
-    for k, name in enumerate(model.component_names_):
-        if np.ptp(curve[name]) > 1e-9:
-            (lines[name],) = ax.plot(x, curve[name], color=colour(k))
-    ax.axhline(0, color=GREY, lw=0.8, zorder=0)
-    if lines and len(model.component_names_) > 1:
-        legend(ax, lines)
     return ax
 
 

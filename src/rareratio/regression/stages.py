@@ -1,0 +1,175 @@
+"""The default model, built up in stages, of which held-out loss picks one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from rareratio.base.display import Table
+from rareratio.base.types import Array
+from rareratio.fitting.block_prior import SparsePrior
+from rareratio.fitting.folds import Folds
+from rareratio.fitting.growth import Growth
+from rareratio.fitting.patterns import Patterns
+from rareratio.fitting.tuner import Tuner
+from rareratio.numerics.losses import Bernoulli
+from rareratio.numerics.rows import Block
+from rareratio.regression.likelihood import null_intercepts
+from rareratio.regression.trees import Trees
+from rareratio.terms.basis import Basis, curves
+from rareratio.terms.variables import Variables
+
+N_STAGES = 4
+_PAIRS = "curves and pairs"
+#: Once some columns clearly matter, most others are expected to have a small effect too.
+_PLENTY = partial(SparsePrior, tilt=2.0)
+#: What a step or a pair gains in held-out log-likelihood by being picked from many, on all rows.
+_LUCK = 1.0
+#: The least blocks go, as long as together they are worth this share of the loss or of the gain
+#: over a constant, whichever is less: in one score, and in components.
+_NEGLIGIBLE, _NEGLIGIBLE_IN_COMPONENTS = 0.001, 0.003
+#: A gain is more than chance from so many standard errors.
+CLEAR_ERRORS = 2.0
+#: Components are sought if pairs gain this share of the held-out loss. Unless they are simpler
+#: than the best single score, they must gain that share on it.
+_PROMISING_SHARE, _CLEAR_SHARE = 0.01, 0.03
+#: A bounded link can rule a held-out row out, so each row's loss is capped.
+_LARGEST_LOSS = 36.0
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """A model, and each row's weighted loss when the slopes were fitted without it."""
+
+    name: str
+    tuner: Tuner
+    losses: Array
+    trees: Trees | None = None
+
+    @property
+    def loss(self) -> float:
+        return float(self.losses.sum())
+
+    @property
+    def charged(self) -> float:
+        """The loss, plus the luck of each step and pair, since those were picked on all rows."""
+        tuner = self.tuner
+        return self.loss + _LUCK * (tuner.active & tuner.basis.of_kind("step", "surface")).sum()
+
+    def beats(self, other: "Stage", share: float = 0.0) -> bool:
+        """Whether it gains this share of the other's loss, and more than chance could give."""
+        return other.charged - self.charged > max(
+            share * other.loss, CLEAR_ERRORS * self.error(other)
+        )
+
+    def error(self, other: "Stage") -> float:
+        """The standard error of the difference between the two losses."""
+        gains = other.losses - self.losses
+        return float(np.sqrt(abs(gains @ self.tuner.working.sample.by_cluster(gains))))
+
+
+class Stages:
+    """A constant, then lines, then curves and steps, then pairs, then components."""
+
+    def __init__(self, variables: Variables, sample: Block, loss: Bernoulli, folds: Folds) -> None:
+        self._variables, self._sample, self._loss, self._folds = variables, sample, loss, folds
+        self._growth = Growth(variables)
+        self._tuner = Tuner(variables.z, sample, loss, self._intercepts(1)[0])
+        self._null = self._tuner.working.value
+        self._held = np.zeros(len(sample))
+        for _, test in folds:
+            self._held[test] += 1
+        self.tried: list[Stage] = []
+        self._constant = self._stage("constant", self._tuner.copy(), trim=False)
+
+    def _intercepts(self, count: int) -> Array:
+        return null_intercepts(self._loss, self._sample.totals, self._sample.offset, count)
+
+    def best(
+        self, *, curved: bool, paired: bool, most_scores: int, advance: Callable[[], None]
+    ) -> Stage:
+        tuner, growth = self._tuner, self._growth
+        tuner.offer(Basis.of("linear", self._variables).blocks)
+        if not self._folds:
+            return self._stage("lines", tuner.tune())
+        best = self._lines()
+        advance()
+        if curved:
+            tuner.offer(*curves(self._variables))
+            growth.add_steps(tuner.tune(5))
+            best = self._better(best, "curves", "rough", "smooth", "step")
+        additive = best
+        advance()
+        if paired or most_scores > 1:
+            growth.add_pairs(tuner)
+            if curved and (tuner.active & tuner.basis.of_kind("surface")).any():
+                growth.add_steps(tuner, 1)
+            best = self._better(best, _PAIRS, "surface")
+        advance()
+        # Components make columns act together, so they are sought only if pairs showed that.
+        promising = best.beats(additive, _PROMISING_SHARE)
+        if not paired:
+            best, self.tried = additive, [s for s in self.tried if s.name != _PAIRS]
+        if most_scores > 1 and promising:
+            best = self._components(best, tuner, most_scores, curved=curved, paired=paired)
+        advance()
+        return best
+
+    def _lines(self) -> Stage:
+        constant, stage = self._constant, self._stage("lines", self._tuner.tune(3))
+        if stage.beats(constant):
+            self.tried.pop()
+            self._tuner.make_prior = _PLENTY
+            stage = self._stage("lines", self._tuner.tune(3))
+        return stage if stage.loss < constant.loss else constant
+
+    def _better(self, best: Stage, name: str, *kinds: str) -> Stage:
+        """The tuner as it stands, if it gains by these new kinds, and clearly beats a constant."""
+        trimmed = self._trimmed(self._tuner)
+        if not (trimmed.active & trimmed.basis.of_kind(*kinds)).any():
+            return best
+        stage = self._stage(name, trimmed, trim=False)
+        return stage if stage.charged < best.charged and stage.beats(self._constant) else best
+
+    def _components(
+        self, best: Stage, single: Tuner, most: int, *, curved: bool, paired: bool
+    ) -> Stage:
+        patterns = Patterns(self._loss.model, self._growth if curved else None)
+        tuner = patterns.search(single, self._intercepts(most))
+        if tuner is None:
+            return best
+        if paired:
+            self._growth.add_pairs(tuner, 1)
+        if curved:
+            self._growth.add_steps(tuner, 1)
+        stage = self._stage("components", tuner)
+        is_simpler = stage.tuner.effective_df < best.tuner.effective_df
+        return stage if stage.beats(best, 0.0 if is_simpler else _CLEAR_SHARE) else best
+
+    def _trimmed(self, tuner: Tuner) -> Tuner:
+        loss = tuner.working.value
+        share = _NEGLIGIBLE if len(tuner.active) == 1 else _NEGLIGIBLE_IN_COMPONENTS
+        return tuner.trimmed(share * min(loss, self._null - loss))
+
+    def _stage(self, name: str, tuner: Tuner, trim: bool = True) -> Stage:
+        tuner, losses = self._trimmed(tuner) if trim else tuner, np.zeros(len(self._sample))
+        for fit, (_, test) in zip(tuner.refits(self._folds), self._folds, strict=True):
+            losses[test] += np.minimum(fit.row_losses[test], _LARGEST_LOSS)
+        self.tried.append(
+            Stage(name, tuner, losses * self._sample.weights / np.maximum(self._held, 1))
+        )
+        return self.tried[-1]
+
+    def table(self, chosen: Stage) -> Table:
+        """Each stage's mean held-out loss, and the standard error of its gap to the chosen one."""
+        tried = self.tried if self._folds else []
+        total = self._sample.weights @ (self._held > 0)
+        columns = {
+            "structure": [stage.name for stage in tried],
+            "components": [len(stage.tuner.active) for stage in tried],
+            "log-loss": [stage.loss / total for stage in tried],
+            "std error": [stage.error(chosen) / total for stage in tried],
+            "chosen": [stage is chosen for stage in tried],
+        }
+        return Table("Cross-validation", columns)
