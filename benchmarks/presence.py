@@ -1,6 +1,6 @@
-"""Presence-only models on the disdat species: accuracy, speed beside elapid, and memory.
+"""Presence-only models on the disdat species: accuracy, and speed beside elapid.
 
-Run with ``python -m benchmarks.presence [accuracy] [speed] [grid]``; the default is all three.
+Run with ``python -m benchmarks.presence [accuracy] [speed] [width]``; the default is all three.
 """
 
 import json
@@ -16,10 +16,9 @@ import numpy as np
 import polars as pl
 
 import rareratio as rr
-from benchmarks.harness import DATA, peak_bytes, race, show, table
+from benchmarks.harness import DATA, race, show, table
 
 CATEGORIES = {"nz": ["age", "toxicats"], "swi": ["calc"]}
-GRID_CELLS = 10_000_000
 
 
 @dataclass(frozen=True)
@@ -109,21 +108,40 @@ def speed() -> None:
     show("MaxEnt beside elapid", [*records, {"species": "mean", **means}])
 
 
-def grid() -> None:
-    species = next(each for each in every_species() if each.name == "swi04")
-    rows = np.random.default_rng(0).integers(len(species.background), size=GRID_CELLS)
-    cells, records = species.background[rows], []
-    for kind in (rr.PointProcess, rr.MaxEnt):
-        predict = partial(species.fit(kind).predict_cloglog, cells)
-        start = time.perf_counter()
-        extra = peak_bytes(predict) - 8 * GRID_CELLS
-        seconds = time.perf_counter() - start
-        records.append({"model": kind.__name__, "MB beyond output": extra / 1e6, "s": seconds})
-    show(f"Mapping {GRID_CELLS:,} cells of {cells.width} columns", records)
+def wide_table(rows: int, columns: int, correlation: float) -> tuple[np.ndarray, np.ndarray]:
+    """A tenth are presences, which prefer three columns. The columns correlate in four groups."""
+    rng, y = np.random.default_rng(rows), np.arange(rows) < rows // 10
+    X, shared = rng.normal(size=(rows, columns)), rng.normal(size=(rows, 4))
+    X[y, :3] = 0.6 + 0.7 * X[y, :3]
+    return np.sqrt(1 - correlation) * X + np.sqrt(correlation) * shared[
+        :, np.arange(columns) % 4
+    ], y
+
+
+def width() -> None:
+    import elapid
+
+    records = []
+    for correlation in (0.7, 0.0):
+        for columns in (10, 30, 100):
+            (X, y), (fresh, found) = (wide_table(n, columns, correlation) for n in (5_000, 20_000))
+            models = {"MaxEnt": rr.MaxEnt(), "elapid": elapid.MaxentModel()}
+            record = {"correlation": correlation, "columns": columns}
+            for name, model in models.items():
+                repeats = 3 if name == "MaxEnt" or columns == 10 else 1
+                record[f"{name} s"] = race({name: partial(model.fit, X, y * 1)}, repeats)[0][name]
+                rated = np.concatenate(
+                    [model.predict(part) for part in np.split(fresh, 10)]
+                ).ravel()
+                record[f"{name} AUC"] = rr.presence_auc(
+                    presence=rated[found], background=rated[~found]
+                )
+            records.append(record | {"speed-up": record["elapid s"] / record["MaxEnt s"]})
+    show("5,000 rows, of more and more columns", records)
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    parts = {part.__name__: part for part in (accuracy, speed, grid)}
+    parts = {part.__name__: part for part in (accuracy, speed, width)}
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -42,9 +42,13 @@ def test_cumulative_sums_equal_the_matrix_product(samples):
     ramps = Ramps.candidates(x, np.ones(3, bool), "lqhp")
     assert len(ramps) == 3 + 3 + 3 + 3 * 98
     assert_allclose(RampSums(ramps, x)(weights), weights @ ramps.terms(x), atol=1e-9)
+    coef = np.random.default_rng(0).normal(size=len(ramps))
+    assert_allclose(RampSums(ramps, x).score(coef), ramps.terms(x) @ coef, atol=1e-9)
 
 
-def test_the_search_reaches_the_optimum_of_the_whole_matrix(samples):
+@pytest.mark.parametrize("wide", [200, 0])
+def test_the_search_reaches_the_optimum_of_the_whole_matrix(samples, monkeypatch, wide):
+    monkeypatch.setattr("rareratio.presence.lasso._WIDE", wide)
     x = np.vstack([samples["target"], np.random.default_rng(1).uniform(0, 10, (5_000, 3))])
     event, numeric = np.arange(len(x)) < 100, np.ones(3, bool)
     block, ramps = Block(x, event, np.where(event, 1, 100.0)), Ramps.candidates(x, numeric, "lqhp")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from rareratio.base.types import Array, Indices, Mask
 from rareratio.numerics.rows import map_rows
@@ -11,6 +12,10 @@ from rareratio.numerics.rows import map_rows
 #: The number of gaps between a column's equally spaced knots.
 GAPS = 49
 _NONE = -1
+_KNOTS = np.arange(GAPS + 1)
+#: The knots at which each hinge of a column starts and ends: rising to the top, then from the foot.
+_STARTS, _ENDS = np.append(_KNOTS[:-1], [0] * GAPS), np.append([GAPS] * GAPS, _KNOTS[1:])
+_AT_KNOTS = ((_KNOTS - _STARTS[:, None]) / (_ENDS - _STARTS)[:, None]).clip(0, 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,15 +43,13 @@ class Ramps:
             partners = curved[
                 ((curved == j) & ("q" in classes)) | ((curved > j) & ("p" in classes))
             ]
-            products = x[:, partners] * x[:, j, None]
-            parts.append((np.full(len(partners), j), partners, products.min(0), products.max(0)))
+            products = x.T[partners]
+            products *= x[:, j]
+            parts.append((np.full(len(partners), j), partners, products.min(1), products.max(1)))
         n_plain = sum(len(part[0]) for part in parts)
         for j in curved if "h" in classes else ():
             knots = np.linspace(low[j], high[j], GAPS + 1)
-            start, end = (
-                np.append(knots[:-1], [low[j]] * GAPS),
-                np.append([high[j]] * GAPS, knots[1:]),
-            )
+            start, end = knots[_STARTS], knots[_ENDS]
             parts.append((np.full(2 * GAPS, j), np.full(2 * GAPS, _NONE), start, end))
         first, second, start, end = map(np.concatenate, zip(*parts, strict=True))
         hinge = np.arange(len(first)) >= n_plain
@@ -57,7 +60,7 @@ class Ramps:
 
     size = property(__len__)
 
-    def take(self, kept: Indices | Mask) -> "Ramps":
+    def take(self, kept: Indices | Mask | slice) -> "Ramps":
         fields = (self.first, self.second, self.start, self.end, self.hinge)
         return Ramps(*(field[kept] for field in fields))  # type: ignore[arg-type]
 
@@ -88,32 +91,48 @@ class Ramps:
 
 
 class RampSums:
-    """``weights @ ramps.terms(x)`` for all candidates, without their matrix."""
+    """Products with ``ramps.terms(x)`` for all candidates, without that matrix.
+
+    The plain features make up a quadratic form, and a column's hinges a line that bends at knots.
+    """
 
     def __init__(self, ramps: Ramps, x: Array) -> None:
-        self._plain = ramps.take(~ramps.hinge)
-        self._x = x
+        self._plain, self._x = ramps.take(~ramps.hinge), x
         whole = ramps.take(np.flatnonzero(ramps.hinge)[:: 2 * GAPS])  # each spans its column
-        hinged, low, high = whole.first, whole.start[:, None], whole.end[:, None]
-        self._places = (x.T[hinged] - low) * (GAPS / (high - low))
-        self._gaps = np.minimum(self._places.astype(np.intp), GAPS)
+        places = (x[:, whole.first] - whole.start) * (GAPS / (whole.end - whole.start))
+        left = np.minimum(places.astype(np.int32), GAPS - 1)
+        shares = np.stack([1 - (places - left), places - left], axis=2)
+        left += np.arange(len(whole), dtype=np.int32) * (GAPS + 1)
+        parts = shares.ravel(), np.stack([left, left + 1], axis=2).ravel()
+        starts = np.arange(len(x) + 1) * 2 * len(whole)
+        #: Each row's share in the two knots around it, in every column.
+        self._near = sparse.csr_array((*parts, starts), (len(x), len(whole) * (GAPS + 1)))
+        paired = self._plain.second != _NONE
+        factors = np.array([self._plain.first[paired], self._plain.second[paired]])
+        used, place = np.unique(factors, return_inverse=True)
+        self._paired, self._pairs, self._factors = paired, tuple(place.reshape(2, -1)), x[:, used]
 
     def __call__(self, weights: Array) -> Array:
-        plain, x = self._plain, self._x
-        sums, paired = (weights @ x)[plain.first], plain.second != _NONE
-        if paired.any():
-            sums[paired] = ((x.T * weights) @ x)[plain.first[paired], plain.second[paired]]
+        """``weights @ terms``"""
+        plain, factors = self._plain, self._factors
+        sums = (weights @ self._x)[plain.first]
+        sums[self._paired] = ((factors.T * weights) @ factors)[self._pairs]
         sums = (sums - plain.start * weights.sum()) / (plain.end - plain.start)
-        pairs = zip(self._places, self._gaps, strict=True)
-        return np.concatenate([sums, *(_hinge_sums(*pair, weights) for pair in pairs)])
+        return np.append(sums, (self._near.T @ weights).reshape(-1, GAPS + 1) @ _AT_KNOTS.T)
 
-
-def _hinge_sums(places: Array, gaps: Indices, weights: Array) -> Array:
-    """Each hinge is linear in the rows' excess over its knot, which is a cumulative sum."""
-    knots = np.arange(GAPS + 1)
-    mass, moment = (
-        np.bincount(gaps, values, GAPS + 1)[::-1].cumsum()[::-1]
-        for values in (weights, weights * places)
-    )
-    excess = moment - knots * mass
-    return np.append(excess[:-1] / (GAPS - knots[:-1]), (moment[0] - excess[1:]) / knots[1:])
+    def score(self, coef: Array) -> Array:
+        """``terms @ coef``"""
+        plain, factors, paired = self._plain, self._factors, self._paired
+        slopes, form = (
+            coef[: len(plain)] / (plain.end - plain.start),
+            np.zeros((factors.shape[1],) * 2),
+        )
+        form[self._pairs] = slopes[paired]
+        linear = self._x @ np.bincount(plain.first[~paired], slopes[~paired], self._x.shape[1])
+        bent = self._near @ (coef[len(plain) :].reshape(-1, 2 * GAPS) @ _AT_KNOTS).ravel()
+        return (
+            linear
+            + np.einsum("ji,ji->i", form @ factors.T, factors.T)
+            + bent
+            - slopes @ plain.start
+        )
