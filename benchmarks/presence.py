@@ -113,9 +113,8 @@ def wide_table(rows: int, columns: int, correlation: float) -> tuple[np.ndarray,
     rng, y = np.random.default_rng(rows), np.arange(rows) < rows // 10
     X, shared = rng.normal(size=(rows, columns)), rng.normal(size=(rows, 4))
     X[y, :3] = 0.6 + 0.7 * X[y, :3]
-    return np.sqrt(1 - correlation) * X + np.sqrt(correlation) * shared[
-        :, np.arange(columns) % 4
-    ], y
+    shared = shared[:, np.arange(columns) % 4]
+    return np.sqrt(1 - correlation) * X + np.sqrt(correlation) * shared, y
 
 
 def width() -> None:

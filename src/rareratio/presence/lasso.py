@@ -30,9 +30,11 @@ _FEATURES_AT_ONCE, _ROWS_AT_ONCE = 32, 3_000
 _MOST_ROUNDS, _USUAL_ROUNDS = 200, 15
 #: The active features can triple in a round, within these bounds on how many enter.
 _ENTERING = 25, 600
-#: The fit ends with a step that gains less than the first, in log-likelihood units. After one
-#: that gained more than the second, the optimum is too far off to be worth an exact step.
-_TOLERANCE, _FAR = 1e-3, 10.0
+#: The fit ends with a step that gains less than this, in log-likelihood units. If features entered
+#: it must gain less than its square, since a hinge that gains little can hide a better neighbour.
+_TOLERANCE = 1e-3
+#: After a step that gained more, the optimum is too far off to be worth an exact one.
+_FAR = 10.0
 #: A feature enters if its gradient beats its penalty by this share.
 _SLACK = 1e-3
 #: From so many features on, the Hessian and its factors take most of the time.
@@ -87,9 +89,10 @@ def fit_lasso(ramps: Ramps, block: Block, l1: Array) -> Lasso:
             change = sums.score(move) + lift
             gain = l1 @ (np.abs(slopes) - np.abs(slopes + move)) - residual @ change
             length = _length(partial(_value, block, l1), (z, slopes), (change, move), gain)
+            tolerance = _TOLERANCE if slopes[at].all() else _TOLERANCE**2
             intercept += length * lift
             slopes, z = slopes + length * move, z + length * change
-            if converged := bool(gain < _TOLERANCE or not length):
+            if converged := bool(gain < tolerance or not length):
                 break
             advance()
     (active,) = slopes.nonzero()
