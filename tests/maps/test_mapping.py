@@ -104,3 +104,19 @@ def test_a_failed_map_loses_nothing(island, tmp_path):
         rr.predict_map(model, tmp_path / "smooth", out)
     assert out.read_text() == "old"
     assert sorted(path.name for path in tmp_path.iterdir()) == ["m.tif", "smooth"]
+
+
+@pytest.mark.parametrize("threads", ["1", "2"])
+def test_a_full_disk_is_an_error_and_keeps_the_old_map(island, tmp_path, monkeypatch, threads):
+    resource = pytest.importorskip("resource")
+    monkeypatch.setenv("OMP_NUM_THREADS", threads)
+    layers, sites, _ = island
+    model, limits = sites.fit(rr.MaxEnt("l")), resource.getrlimit(resource.RLIMIT_FSIZE)
+    (out := tmp_path / "m.tif").write_text("old")
+    resource.setrlimit(resource.RLIMIT_FSIZE, (40_000, limits[1]))
+    try:
+        with pytest.raises(rr.InputError, match="Cannot write"):
+            rr.predict_map(model, layers, out)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]

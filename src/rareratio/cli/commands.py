@@ -99,8 +99,8 @@ def presence(
     presence
         The places where it was found: their coordinates, or the conditions there.
     background
-        The conditions across the whole region, as a grid or a random sample. With --rasters, the
-        records of similar species, which show where people looked.
+        The conditions across the whole region, as a grid or a random sample.
+        With --rasters: the records of similar species, which show where people looked.
     """
     from rareratio.cli.jobs.presence import run
 

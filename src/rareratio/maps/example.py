@@ -43,7 +43,7 @@ def example_island(folder: PathLike, n_records: int = 400) -> pl.DataFrame:
     grid = RasterGrid(read_crs("EPSG:32626"), corner, *liking.shape)
     for name, values in layers.items():
         with created(Path(folder).expanduser() / f"{name}.tif", grid, [name]) as file:
-            file.write(np.nan_to_num(values, nan=NO_DATA), 1)
+            file.write(np.nan_to_num(values, nan=NO_DATA)[None])
     chance = np.nan_to_num(liking).ravel()
     cells = np.random.default_rng(0).choice(len(chance), n_records, p=chance / chance.sum())
     degrees = reproject(grid.centres(cells), grid.crs, DEGREES).round(5)

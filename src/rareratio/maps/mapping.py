@@ -196,14 +196,13 @@ def _write(mapper: Mapper, path: Path, second: Path) -> Indices:
         created(path, grid, [mapper.scale], tile) as prediction,
         progress("Mapping", len(parts)) as advance,
     ):
-        for file in (prediction, novelty):
-            file.update_tags(**OURS)
-        novelty.update_tags(2, **names)
+        for writer in (prediction, novelty):
+            writer.file.update_tags(**OURS)
+        novelty.file.update_tags(2, **names)
         for window in parts:
             found, own = mapper.of_window(reader, window)
-            where = tuple((part.start, part.stop) for part in window)
-            prediction.write(found[:1], window=where)
-            novelty.write(found[1:], window=where)
+            prediction.write(found[:1], window)
+            novelty.write(found[1:], window)
             counts = counts + own
             advance()
         if not counts.any():
