@@ -28,6 +28,7 @@ from .report import plots as plots
 from .report.presence_scores import held_out_scores as held_out_scores
 from .shift.comparison import Comparison as Comparison
 from .shift.comparison import compare as compare
+from .shift.raking import rake as rake
 from .shift.targets import Unsplit as Unsplit
 from .shift.two_sample import two_sample_test as two_sample_test
 from .shift.weighted import ImportanceWeighted as ImportanceWeighted

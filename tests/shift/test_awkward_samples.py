@@ -76,7 +76,7 @@ def test_a_corner_that_no_single_column_shows(rng):
     source = rows[(rows[:, 0] < 0.5) | (rows[:, 2] < 0.5)]
     with pytest.warns(rr.RareRatioWarning) as caught:
         c = rr.compare(source=source, target=rng.random((3000, 3)))
-    assert "in combination" in str(caught[0].message)
+    assert "rows have combinations of 'x" in str(caught[0].message)
     assert c.uncovered == pytest.approx(0.25, abs=0.04)
     assert set(c.overlap["columns"][0].split(", ")) == {"x0", "x2"}
 

@@ -178,7 +178,7 @@ def test_bad_arguments_are_named(c):
     with pytest.raises(rr.InputError, match="3,000 rows"):
         c.mean(TARGET["age"])
     with pytest.raises(rr.InputError, match="values must be finite"):
-        c.mean(SOURCE["income"])
+        c.mean(SOURCE["income"].fill_nan(np.inf))
 
 
 def test_earnings_of_the_target_are_recovered():

@@ -48,5 +48,10 @@ def test_a_dask_array_against_a_target_in_memory():
     )
     in_memory = rr.LogisticRatio().fit_samples(source=source, target=target).predict(source)
     assert c.weights.compute() == pytest.approx(in_memory, rel=1e-2)
+    values = da.from_array(np.where(np.arange(2000) % 5, source[:, 0], np.nan), 700)
+    assert c.gap(values, target[:, 0] + 1).remaining == pytest.approx(1, abs=0.02)
+    risks = {"source_risk": source[:, 1], "target_risk": target[:, 1]}
+    rate = c.performance(source[:, 0] > 0, **risks).of("event rate")["estimate"]
+    assert rate == pytest.approx(np.mean(target[:, 0] > 0), abs=0.02)
     matched = c.match_means().weights.compute()
     assert matched @ source / 2000 == pytest.approx(target.mean(axis=0), abs=1e-6)

@@ -112,24 +112,29 @@ class DensityRatio(BaseRatio):
         A Dask table gives a lazy array.
         """
         both = Stacked.of(target=target, source=source)
-        per_row = two_samples(
-            both, (target_weight, source_weight), (target_cluster, source_cluster)
-        )
+        weights, clusters = (target_weight, source_weight), (target_cluster, source_cluster)
+        (at_target, at_source), _ = self._fit_both_ways(both, weights, clusters)
+        return at_target, at_source
+
+    def _fit_both_ways(
+        self, both: Stacked, weights: Sequence[Any], clusters: Sequence[Any]
+    ) -> tuple[list[Any], list[Any]]:
+        """The held-out log ratios of the two samples, and the fitted ones on the same scale."""
+        per_row = two_samples(both, weights, clusters)
         data = self._load(both, target_label=1, position=positions(both), **per_row)
         found: list[HeldOut] = []
         self._fit_data(data, partial(self._fit, held_out=found))
         held_out = replace(found[0], scores=found[0].scores + self.log_scale_)
         firsts = 0, len(both.sides[0].parts) if both.is_lazy else 1
         with held_back():  # the rare levels of one sample are no news
-            at_target, at_source = (
-                held_out.among(self.predict_log_ratio(table), first)
-                for table, first in zip(both.tables, firsts, strict=True)
-            )
+            fitted: list[Any] = [self.predict_log_ratio(table) for table in both.tables]
+        fitted = [logs.persist() if is_dask(logs) else logs for logs in fitted]
+        held = list(map(held_out.among, fitted, firsts))
         if not self.normalize:
-            return at_target, at_source
-        at_source = at_source.persist() if is_dask(at_source) else at_source
-        ratios = rows_of(at_source[:, None], False, weight=source_weight).sum(_ratio_totals)
-        return at_target - np.log(ratios[0] / ratios[1]), at_source - np.log(ratios[0] / ratios[1])
+            return held, fitted
+        ratios = rows_of(held[1][:, None], False, weight=weights[1]).sum(_ratio_totals)
+        log_mean = np.log(ratios[0] / ratios[1])
+        return [logs - log_mean for logs in held], [logs - log_mean for logs in fitted]
 
     @property
     def members_(self) -> dict[str, float]:

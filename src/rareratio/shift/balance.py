@@ -1,5 +1,6 @@
 """How far each column of the source is from the target's, before and after weighting."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -8,6 +9,7 @@ import numpy as np
 from rareratio.base.display import Table
 from rareratio.base.types import Array
 from rareratio.numerics.rows import Block, Rows
+from rareratio.shift.margins import Margin
 from rareratio.shift.pair import Pair, shown_level, shown_value
 
 #: Distribution functions are compared at this many quantiles of each sample.
@@ -32,10 +34,10 @@ class Yardstick:
     pair: Pair
 
     @cached_property
-    def _flags(self) -> dict[int, int]:
-        """For each numeric term with gaps, the term that marks them."""
+    def _flags(self) -> dict[int, list[int]]:
+        """For each numeric term with gaps or special values, the terms that mark them."""
         owned = self.pair.columns
-        return {own[0]: own[1] for c, own in owned if c.type != "category" and len(own) > 1}
+        return {own[0]: own[1:] for c, own in owned if c.type != "category" and len(own) > 1}
 
     @cached_property
     def _edges(self) -> dict[int, Array]:
@@ -69,9 +71,18 @@ class Yardstick:
         pooled = np.hypot(self.pair.source.moments.sd, self.pair.target.moments.sd) / np.sqrt(2)
         overall = self.pair.encoder.scaling.scale
         scale = np.where(pooled > 1e-9 * overall, pooled, overall)
-        for j, flag in self._flags.items():
-            scale[j] /= np.sqrt(max(1 - self.pair.terms[flag].mean, 1e-12))
+        for j, flags in self._flags.items():
+            scale[j] /= np.sqrt(max(1 - sum(self.pair.terms[k].mean for k in flags), 1e-12))
         return scale
+
+    def wanted(self, positions: Iterable[int]) -> list[Margin]:
+        """The target's means of these terms, on the scale of their standardised differences."""
+        means, found = self.target.means, []
+        for j in positions:
+            gaps = self._flags.get(j, [])
+            if self.pair.terms[j].sd > 0 and (known := 1 - means[gaps].sum()) > 1e-9:
+                found.append(Margin(self.pair.terms[j], j, means[j], self.scale[j] * known, gaps))
+        return found
 
     def term_gaps(self, margins: Marginals) -> Array:
         """Standardised mean differences, from the target's means."""
@@ -130,10 +141,10 @@ class Yardstick:
 
 
 def _block_sums(
-    edges: dict[int, Array], flags: dict[int, int], block: Block
+    edges: dict[int, Array], flags: dict[int, list[int]], block: Block
 ) -> tuple[float, Array, tuple[Array, ...]]:
     x, weights, counts = np.asfortranarray(block.x, float), block.weights, []
     for j, cuts in edges.items():
-        present = weights * (1 - x[:, flags[j]]) if j in flags else weights
+        present = weights * (1 - x[:, flags[j]].sum(axis=1)) if j in flags else weights
         counts.append(np.bincount(np.searchsorted(cuts, x[:, j]), present, len(cuts) + 1) * 1.0)
     return float(weights.sum()), weights @ x, tuple(counts)

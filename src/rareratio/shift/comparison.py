@@ -1,24 +1,28 @@
 """What moved between two samples, how to weight for it, and whether to trust the weights."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from rareratio.base.checks import check_number, check_row_values, check_seed
+from rareratio.base.checks import check_number, check_seed
 from rareratio.base.display import Summary, Table
 from rareratio.base.errors import held_back, warn
 from rareratio.base.findings import Finding
 from rareratio.base.types import TableLike
-from rareratio.numerics.partitions import is_dask
 from rareratio.ratio.base import BaseRatio
 from rareratio.shift.balance import Marginals
 from rareratio.shift.diagnosis import Diagnosis
+from rareratio.shift.gap import Gap, find_gap
 from rareratio.shift.held_out import fit_held_out, ratio_estimator
-from rareratio.shift.means import TargetMean, target_mean
+from rareratio.shift.margins import meeting, read_margins
+from rareratio.shift.means import target_mean
 from rareratio.shift.pair import Pair, PerRow, Samples
-from rareratio.shift.weights import Weights, tilted
+from rareratio.shift.performance import Performance, estimate_performance, read_events, read_risks
+from rareratio.shift.values import Values
+from rareratio.shift.weights import Weights
 from rareratio.tables.columns import column_positions
 from rareratio.tables.stacking import Stacked
 
@@ -26,6 +30,7 @@ _LIMIT = (
     "Weights correct a shift in these columns only. If an outcome's relation to the columns has "
     "changed too, no weighting can show or mend that."
 )
+_TILTED = "The fitted ratios left some means unbalanced, so the weights were tilted to close them."
 
 
 def compare(
@@ -57,7 +62,8 @@ def compare(
     weight_type
         ``"sampling"``, ``"counts"``, or ``"auto"``, which takes only frequency tables for counts.
     estimator
-        A ratio estimator, which is copied and cross-fitted. None is `DensityRatio`.
+        A ratio estimator, which is copied and cross-fitted. None is `DensityRatio`, whose
+        weights are then tilted if they leave a mean over 0.1 standard deviations off.
     categorical
         Columns of integer codes to treat as categories.
     random_state
@@ -74,7 +80,10 @@ def compare(
     0.5
     """
     seed = check_seed(random_state)
-    estimator = ratio_estimator(estimator, "estimator", categorical, seed)
+    balances, estimator = (
+        estimator is None,
+        ratio_estimator(estimator, "estimator", categorical, seed),
+    )
     samples = Samples(
         Stacked.of(target=target, source=source),
         (target_weight, source_weight),
@@ -83,8 +92,8 @@ def compare(
     )
     with held_back() as gathered:
         pair = Pair.of(samples, estimator.categorical, seed)
-        at_target, at_source = fit_held_out(estimator, samples, pair)
-    diagnosis = Diagnosis(pair.scored(source=at_source, target=at_target), tuple(gathered))
+        pair = fit_held_out(estimator, samples, pair)
+    diagnosis = Diagnosis(pair, tuple(gathered), balances)
     comparison = Comparison(estimator, diagnosis, diagnosis.weights)
     for finding in comparison.warnings:
         warn(finding)
@@ -159,28 +168,86 @@ class Comparison:
         """Every reason found to distrust the weights."""
         return self._diagnosis.doubts(self._weights, self._margins)
 
-    def mean(self, values: Any, *, doubly_robust: bool = True, level: float = 0.95) -> TargetMean:
+    def mean(
+        self, values: Any, *, by: Any = None, doubly_robust: bool = True, level: float = 0.95
+    ) -> Any:
         """The target's mean of something measured on the source, such as an outcome or a loss.
 
-        This assumes that the values relate to the columns in the same way in both samples.
+        This assumes that the values relate to the columns in the same way in both samples. The
+        result is a `TargetMean`, or for groups or a category `TargetMeans`, which holds several.
 
         Parameters
         ----------
         values
-            One number for each source row.
+            A number for each source row, or a label, whose levels' shares are then estimated.
+            Rows with a value are weighted to stand for like rows that lack one.
+        by
+            A compared column, for an estimate at each of its levels, values or quartiles.
         doubly_robust
             Correct the weighted mean with a model of the values, so that it is right if either
             the weights or the model is. False gives the plain weighted mean, with an interval
             that is wider by that correction.
         level
-            The confidence level of the interval, which allows for the noise of both samples.
+            The confidence level of the interval, which allows for the noise of both samples and
+            for the estimate's own bias.
         """
         level = check_number("level", level, 0, 1, strict=True)
-        pair = self._diagnosis.pair
-        if not (is_dask(values) and is_dask(pair.source.x)):
-            values = check_row_values("values", values, len(pair.source))
         return target_mean(
-            self._diagnosis, self._weights, values, level, doubly_robust=doubly_robust
+            self._diagnosis, self._weights, values, by, level, plain=not doubly_robust
+        )
+
+    def gap(self, source_values: Any, target_values: Any, *, level: float = 0.95) -> Gap:
+        """How much of the change in a mean the shift explains, and how much remains.
+
+        What remains is concept drift, or the effect on the treated if they are the target. Each
+        sample has a number for each row, which may be missing.
+        """
+        level, pair = check_number("level", level, 0, 1, strict=True), self._diagnosis.pair
+        source = Values.of("source_values", source_values, pair.source)
+        target = Values.of("target_values", target_values, pair.target)
+        return find_gap(self._diagnosis, self._weights, source, target, level)
+
+    def performance(
+        self,
+        events: Any,
+        *,
+        source_risk: Any,
+        target_risk: Any,
+        threshold: float = 0.5,
+        target_events: Any = None,
+        level: float = 0.95,
+    ) -> Performance:
+        """A model's AUC, losses, calibration and alerts on the target, before its outcomes are in.
+
+        The intervals are for the figures that the target's rows will give.
+
+        Parameters
+        ----------
+        events
+            For each source row, whether the event happened. Some may be missing.
+        source_risk, target_risk
+            The model's probability for each row. It must not have been trained on these rows.
+        threshold
+            The risk from which a row raises an alert.
+        target_events
+            The target's outcomes, once known. They add each metric's observed value, and its gap.
+        level
+            The confidence level of the intervals.
+        """
+        level, pair = check_number("level", level, 0, 1, strict=True), self._diagnosis.pair
+        threshold = check_number("threshold", threshold, 0, 1)
+        outcomes = (
+            read_events("events", events, pair.source),
+            None
+            if target_events is None
+            else read_events("target_events", target_events, pair.target),
+        )
+        risks = (
+            read_risks("source_risk", source_risk, pair.source),
+            read_risks("target_risk", target_risk, pair.target),
+        )
+        return estimate_performance(
+            self._diagnosis, self._weights, outcomes, risks, threshold, level
         )
 
     def clip(self, at: float) -> "Comparison":
@@ -207,15 +274,21 @@ class Comparison:
     def match_means(self, columns: Any = None) -> "Comparison":
         """Tilt the weights so that these columns (None: all) have exactly the target's means.
 
-        For a category that is the share of every level.
+        For a category that is the share of every level. A mapping, as `rake` takes it, sets
+        other means and shares than the target's.
         """
         pair = self._diagnosis.pair
-        names = pair.encoder.names
-        if columns is not None:
-            names = tuple(names[j] for j in column_positions(columns, names, "columns"))
-        positions = [j for j, term in enumerate(pair.terms) if term.column in names]
+        if isinstance(columns, Mapping):
+            margins = read_margins(columns, pair.encoder)
+            names = tuple(dict.fromkeys(margin.term.column for margin in margins))
+        else:
+            names = pair.encoder.names
+            if columns is not None:
+                names = tuple(names[j] for j in column_positions(columns, names, "columns"))
+            positions = (j for j in pair.modelled if pair.terms[j].column in names)
+            margins = self._diagnosis.yardstick.wanted(positions)
         label = f"match_means({'' if columns is None else ', '.join(names)})"
-        return self._adjusted(tilted(pair, self._weights, positions), label)
+        return self._adjusted(meeting(self._weights, margins), label)
 
     def tradeoffs(self) -> Table:
         """The effective sample size that some usual adjustments gain, and the balance they cost."""
@@ -251,13 +324,14 @@ class Comparison:
             "divergences": self.divergences,
         }
         tables |= {"unusual": self.unusual, "columns": pair.encoder.describe()}
+        was_tilted = self._diagnosis.weights is not self._diagnosis.ratios
         shown = {key: table for key, table in tables.items() if len(table) or key == "balance"}
         return Summary(
             "Source against target",
             facts,
             shown,
             self.warnings,
-            (_LIMIT, *pair.design.notes(pair.encoder)),
+            (_LIMIT, *[_TILTED] * was_tilted, *pair.design.notes(pair.encoder)),
         )
 
     def __repr__(self) -> str:

@@ -7,10 +7,9 @@ from sklearn.base import clone
 
 from rareratio.base.errors import InputError, held_back
 from rareratio.base.types import Array
-from rareratio.numerics.partitions import is_dask
 from rareratio.ratio.automatic import DensityRatio
 from rareratio.ratio.base import BaseRatio
-from rareratio.shift.pair import Pair, PerRow, Samples
+from rareratio.shift.pair import Pair, Samples, kept
 
 _FOLDS = 5
 
@@ -26,8 +25,8 @@ def ratio_estimator(given: Any, argument: str, categorical: Any, seed: int) -> B
     return estimator if categorical is None else estimator.set_params(categorical=categorical)
 
 
-def fit_held_out(estimator: BaseRatio, samples: Samples, pair: Pair) -> tuple[PerRow, PerRow]:
-    """Fit `estimator`, and return held-out log ratios for the target and the source.
+def fit_held_out(estimator: BaseRatio, samples: Samples, pair: Pair) -> Pair:
+    """Fit `estimator`, and give each row of the pair its held-out and its fitted log ratio.
 
     `DensityRatio` holds rows out within one fit. Other estimators are refitted on folds, except on
     Dask tables and counts, where one row's own influence is small.
@@ -36,18 +35,14 @@ def fit_held_out(estimator: BaseRatio, samples: Samples, pair: Pair) -> tuple[Pe
     if pair.design.weights:
         estimator.set_params(weight_type=pair.design.weights)
     if isinstance(estimator, DensityRatio):
-        return _kept(*estimator.fit_held_out(**samples.arguments()))
+        held_out, fitted = estimator._fit_both_ways(both, samples.weights, samples.clusters)
+        return pair.scored(list(map(kept, held_out)), fitted)
     estimator.fit_samples(**samples.arguments())
-    if both.is_lazy or pair.design.counts or min(pair.source.size, pair.target.size) < _FOLDS:
-        return _kept(*map(estimator.predict_log_ratio, both.tables))
     with held_back():  # the fit to all rows has given every warning that applies to the whole
-        return _cross_fitted(estimator, samples, pair)
-
-
-def _kept(*logs: PerRow) -> tuple[PerRow, PerRow]:
-    """Every later pass needs the log ratios, so Dask's workers keep this one number a row."""
-    at_target, at_source = (part.persist() if is_dask(part) else part for part in logs)
-    return at_target, at_source
+        fitted = [kept(estimator.predict_log_ratio(table)) for table in both.tables]
+        if both.is_lazy or pair.design.counts or min(pair.source.size, pair.target.size) < _FOLDS:
+            return pair.scored(fitted, fitted)
+        return pair.scored(_cross_fitted(estimator, samples, pair), fitted)
 
 
 def _cross_fitted(estimator: BaseRatio, samples: Samples, pair: Pair) -> tuple[Array, Array]:

@@ -1,32 +1,29 @@
 """The target's mean of a quantity that is measured on the source alone."""
 
-from dataclasses import dataclass
-from functools import partial
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
-from scipy import stats
 
-from rareratio.base.display import format_value
+from rareratio.base.display import Table, format_value, printable
 from rareratio.base.threads import single_threaded_blas
-from rareratio.base.types import Array
-from rareratio.fitting.observations import Influence
-from rareratio.numerics.rows import Block
 from rareratio.shift.diagnosis import Diagnosis
-from rareratio.shift.outcome_model import OutcomeModel
-from rareratio.shift.pair import PerRow
+from rareratio.shift.groups import EVERY_ROW, Group, groups_by
+from rareratio.shift.projection import Projected, Projection
+from rareratio.shift.relevance import relevance_notes, shifted_columns
+from rareratio.shift.response import Response
+from rareratio.shift.values import Values, by_level
 from rareratio.shift.weights import Weights
-from rareratio.tables.moments import Moments
-
-_MOST_ROWS, _MOST_CELLS = 16_000, 4_000_000
-_CENTRING_ROWS = 2_000
+from rareratio.tables.schema import FEWEST_ROWS
 
 
 @dataclass(frozen=True)
 class TargetMean:
     """An estimate of a mean in the target, with an interval from `low` to `high`.
 
-    `source_mean` is the mean of the same values in the source, under its design weights.
+    `source_mean` is the mean of the known values in the source, under its design weights.
+    `shifted` says which of the shifted columns the values depend on, and `notes` say it in words.
     """
 
     estimate: float
@@ -35,108 +32,113 @@ class TargetMean:
     standard_error: float
     level: float
     source_mean: float
+    shifted: Table | None = field(default=None, compare=False)
+    notes: tuple[str, ...] = field(default=(), compare=False)
 
     def __repr__(self) -> str:
         shown = (self.estimate, self.low, self.high, self.source_mean)
         estimate, low, high, source = map(format_value, shown)
-        return f"{estimate} ({100 * self.level:g}% interval {low} to {high}; source {source})"
+        line = f"{estimate} ({100 * self.level:g}% interval {low} to {high}; source {source})"
+        return "\n".join([line, *map(printable, self.notes)])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TargetMeans(Mapping[Any, TargetMean]):
+    """A `TargetMean` for each group, for each level, or for each pair of the two, by name."""
+
+    headings: tuple[str, ...]
+    means: dict[Any, TargetMean]
+
+    def __getitem__(self, key: Any) -> TargetMean:
+        return self.means[key]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.means)
+
+    def __len__(self) -> int:
+        return len(self.means)
+
+    @property
+    def table(self) -> Table:
+        """One row for each estimate."""
+        keys, means = [k if isinstance(k, tuple) else (k,) for k in self], list(self.values())
+        names = {name: [key[k] for key in keys] for k, name in enumerate(self.headings)}
+        figures = "source_mean", "estimate", "low", "high"
+        return Table(
+            f"Estimates for the target, with {100 * means[0].level:g}% intervals",
+            names | {name: [getattr(mean, name) for mean in means] for name in figures},
+        )
+
+    def __repr__(self) -> str:
+        return repr(self.table)
+
+    def _repr_html_(self) -> str:
+        return self.table._repr_html_()
 
 
 def target_mean(
-    diagnosis: Diagnosis,
-    weights: Weights,
-    values: PerRow,
-    level: float,
-    *,
-    doubly_robust: bool,
-) -> TargetMean:
-    """The weighted mean, corrected by a model of the values if `doubly_robust`.
-
-    The corrected mean is insensitive to errors in the weights to first order, so its standard
-    error allows for their being estimated. The plain mean's interval adds the correction.
-    """
-    moments, fractional = weights.side.carrying(outcome=values).sum(_value_moments)
-    centre, spread = float(moments.mean[0]), float(moments.sd[0])
-    plain = estimate = centre
-    error, degrees = 0.0, np.inf
-    if not moments.constant[0]:
-        with single_threaded_blas():
-            plain, estimate, error, degrees = _corrected(
-                diagnosis, weights, (values - centre) / spread
-            )
-        plain, estimate, error = centre + spread * plain, centre + spread * estimate, spread * error
-    quantile = float(stats.t.ppf((1 + level) / 2, degrees))
-    low, high = estimate - quantile * error, estimate + quantile * error
-    if not fractional:
-        estimate = min(max(estimate, 0.0), 1.0)
-        variance = estimate * (1 - estimate)
-        size = variance / error**2 if variance and error else diagnosis.independent_size(weights)
-        low, high = _wilson(estimate, size, quantile)
-    if not doubly_robust:
-        estimate, low, high = plain, low + min(plain - estimate, 0), high + max(plain - estimate, 0)
-    return TargetMean(estimate, low, high, error, level, centre)
-
-
-def _value_moments(block: Block) -> tuple[Moments, int]:
-    """The moments of the values, and how many are other than 0 and 1."""
-    values = block["outcome"]
-    others = int(np.count_nonzero((values != 0) & (values != 1)))
-    return Moments.of_block(Block(values[:, None], block.event, block.weight)), others
-
-
-def _wilson(share: float, size: float, quantile: float) -> tuple[float, float]:
-    """An interval for a share that stays within 0 and 1, and is not empty at either."""
-    shrinkage = quantile**2 / size
-    half = float(np.sqrt(shrinkage * share * (1 - share) + shrinkage**2 / 4))
-    return max(0.0, (share + shrinkage / 2 - half) / (1 + shrinkage)), (
-        share + shrinkage / 2 + half
-    ) / (1 + shrinkage)
-
-
-def _corrected(
-    diagnosis: Diagnosis, weights: Weights, values: PerRow
-) -> tuple[float, float, float, float]:
-    """The plain and the corrected mean, with the standard error and its degrees of freedom."""
+    diagnosis: Diagnosis, weights: Weights, given: Any, by: Any, level: float, *, plain: bool
+) -> Any:
+    """A `TargetMean`, or `TargetMeans` for groups or a category. See `Comparison.mean`."""
     pair = diagnosis.pair
-    size, n_target = len(pair.source), len(pair.target)
-    rows = pair.source.related(pair.source.carrying(weights.ratio, outcome=values))
-    wanted = min(len(rows), _MOST_ROWS, _MOST_CELLS // max(len(pair.modelled), 1))
-    drawn = rows.sample(0, wanted, pair.source.seed)
-    drawn = drawn.scaled(np.full(2, wanted / len(rows))).take(drawn.weights > 0)  # as they were
-    model = OutcomeModel.fit(pair, drawn)
-    few = pair.target.drawn.take(slice(_CENTRING_ROWS))
-    summed = partial(_sums, model, np.average(model.terms(few.x) @ model.coef, weights=few.weights))
-    sides = rows, pair.target.related(pair.target.carrying())
-    source, target = (_Sums(*side.sum(summed)) for side in sides)
-    fitted, plain = summed(drawn), source.values / size
-    source_terms = source.terms - fitted.terms + drawn.weights @ model.held_out_terms
-    gap = target.terms / n_target - source_terms / size
-    # The estimate is linear in the values: a row that was fitted also acts through the model.
-    parts = (drawn.weights + size * gap @ model.solution) * model.residuals
-    influence = source.errors - fitted.errors + Influence.of(drawn, parts)
-    variance = float(influence.variance / size**2 + target.errors.variance / n_target**2)
-    # Where no weights reach, the values may differ from the model's by their own spread. Even
-    # without a shift, about two rows' worth of the target lies beyond the source's range.
-    unreached = max(diagnosis.overlap.uncovered, 2 / pair.source.size)
-    variance += unreached**2 * max(source.squared_values / size - plain**2, 0.0)
-    fourths = influence.fourth_powers / size**4 + target.errors.fourth_powers / n_target**4
-    degrees = 2 * variance**2 / max(float(fourths), 1e-300)
-    return plain, float(plain + gap @ model.coef), variance**0.5, max(degrees, 2.0)
+    groups = EVERY_ROW if by is None else groups_by(by, pair)
+    responses: list[Response] = []
+
+    def means_of(values: Values) -> list[TargetMean]:
+        responses[:] = responses or [Response.of(pair, values)]  # all levels have the same gaps
+        projection = Projection(diagnosis, weights, values, responses[0])
+        found = [_mean(one, level, plain=plain) for one in projection.of_groups(groups)]
+        if by is not None:
+            return [_discreet(*both, values) for both in zip(found, groups, strict=True)]
+        shifted = shifted_columns(projection)
+        notes = (*missing_notes(values), *relevance_notes(projection, shifted))
+        return [replace(found[0], shifted=shifted, notes=notes)]
+
+    with single_threaded_blas():
+        return each_mean(means_of, given, weights, None if by is None else groups)
 
 
-class _Sums(NamedTuple):
-    """Weighted sums over rows. The `errors` of a target are its predictions less their mean."""
+def each_mean(
+    means_of: Callable[[Values], list[TargetMean]],
+    given: Any,
+    weights: Weights,
+    groups: Sequence[Group] | None = None,
+) -> Any:
+    """The means of numbers, or the shares of a category's levels, which add up to 1."""
+    names = [group.name for group in groups or EVERY_ROW]
+    if (levels := by_level("values", given, weights.side)) is None:
+        means = means_of(Values.of("values", given, weights.side))
+        return TargetMeans(("group",), dict(zip(names, means, strict=True))) if groups else means[0]
+    found = {}
+    for name, shares in zip(names, zip(*map(means_of, levels.values()), strict=True), strict=True):
+        total = sum(share.estimate for share in shares)
+        for level, share in zip(levels, shares, strict=True):
+            found[(name, level) if groups else level] = _moved(share, share.estimate / total)
+    return TargetMeans(("group", "level") if groups else ("level",), found)
 
-    terms: Array
-    values: float
-    squared_values: float
-    errors: Influence
+
+def missing_notes(values: Values) -> tuple[str, ...]:
+    note = f"{values.n_missing:,} rows have no value; like rows that have one stand in for them."
+    return (note,) * bool(values.n_missing)
 
 
-def _sums(model: OutcomeModel, target_mean: float, block: Block) -> _Sums:
-    terms, weights = model.terms(block.x), block.weights
-    predicted = terms @ model.coef
-    values = block.values.get("outcome", predicted)
-    errors = values - (predicted if "outcome" in block.values else target_mean)
-    totals = float(weights @ values), float(weights @ values**2)
-    return _Sums(weights @ terms, *totals, Influence.of(block, weights * errors))
+def _mean(found: Projected, level: float, *, plain: bool) -> TargetMean:
+    """The plain mean's interval adds the correction that it leaves out."""
+    estimate = found.estimate.with_noise(found.target_noise)
+    (low, high), value = estimate.interval(level), estimate.corrected
+    if plain and not np.isnan(found.plain):
+        low, high = low + min(found.plain - value, 0), high + max(found.plain - value, 0)
+        value, low, high = map(estimate.possible, (found.plain, low, high))
+    error = float(np.sqrt(estimate.noise.variance))
+    return TargetMean(value, low, high, error, level, float(found.source_mean))
+
+
+def _moved(mean: TargetMean, to: float) -> TargetMean:
+    return replace(mean, estimate=to, low=min(mean.low, to), high=max(mean.high, to))
+
+
+def _discreet(mean: TargetMean, group: Group, values: Values) -> TargetMean:
+    """A mean of very few source rows would give their values away."""
+    rows = values.side.carrying(known=values.known)
+    count = rows.sum(lambda b: group.holds(b.x) @ (b["known"] * b.values.get("count", 1.0)))
+    return mean if count >= FEWEST_ROWS else replace(mean, source_mean=np.nan)

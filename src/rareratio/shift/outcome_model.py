@@ -1,9 +1,11 @@
-"""A model of what is measured on the source, with which a weighted mean is corrected."""
+"""Models of what is measured on the source, with which weighted figures are corrected."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 
 from rareratio.base.types import Array
 from rareratio.fitting.boosting import boost
@@ -11,13 +13,16 @@ from rareratio.fitting.evidence import RidgeFit, fit_evidence
 from rareratio.fitting.folds import draw_folds
 from rareratio.fitting.forest import Forest
 from rareratio.fitting.observations import effective_sizes, left_out_change
+from rareratio.numerics.losses import TwoSampleLogistic
 from rareratio.numerics.quadratic import invert
-from rareratio.numerics.rows import Block, MemoryRows
+from rareratio.numerics.rows import Block, MemoryRows, Rows
 from rareratio.shift.pair import Pair
+from rareratio.tables.schema import Term
 from rareratio.terms.basis import Basis
 from rareratio.terms.blocks import Product
 from rareratio.theory.derivatives import Derivatives
 
+_MOST_ROWS, _MOST_CELLS = 16_000, 4_000_000
 #: The noise is taken to be at least this share of the values' spread.
 _LEAST_NOISE = 0.1
 #: A term's mean has shifted if it is this many standard errors off.
@@ -32,13 +37,45 @@ _TREES: dict[str, Any] = {
 }
 
 
+def modelled_rows(pair: Pair, rows: Rows) -> Block:
+    """A bounded sample of one side's rows, under the weights that they had. None is weightless."""
+    wanted = min(len(rows), _MOST_ROWS, _MOST_CELLS // max(len(pair.modelled), 1))
+    drawn = rows.sample(wanted, wanted, pair.source.seed)
+    return drawn.scaled(np.full(2, wanted / len(rows))).take(drawn.weights > 0)
+
+
+def attention(sample: Block) -> Array:
+    """Weights that attend to where the target lies, without the variance of the full ones."""
+    return _as_observations(sample, np.sqrt(sample.weights / sample.weights.mean() + 0.01))
+
+
+def _as_observations(sample: Block, weight: Array) -> Array:
+    """These weights, scaled to add up to the independent rows that they are worth."""
+    one_side = replace(sample, event=np.zeros(len(sample), bool), weight=weight)
+    return weight * effective_sizes(MemoryRows(one_side))[0] / weight.sum()
+
+
+def fit_chances(
+    x: Array, terms: Sequence[Term], sample: Block
+) -> tuple[Array, Callable[[Array], Array]]:
+    """A logistic spline model of the rows' outcome: their held-out chances, and the function."""
+    weight, event = _as_observations(sample, sample.weights), sample["outcome"] > 0
+    if event.all() or not event.any():
+        return 1.0 * event, lambda x: np.full(len(x), 1.0 * event[0])
+    block = Block(np.asarray(x, float), event, weight, cluster=sample.cluster)
+    log_odds = block.totals.log_odds
+    found = fit_evidence(Basis.fit("spline", block, terms), block, TwoSampleLogistic(log_odds))
+    score = found.fit.score
+    return expit(found.held_out + log_odds), lambda x: expit(score(np.asarray(x, float)) + log_odds)
+
+
 @dataclass(frozen=True, eq=False)
 class OutcomeModel:
     """A ridge regression on splines, pairs, kernel features and the output of boosted trees.
 
     The arrays describe the rows that were fitted: their terms, with the trees' held-out output;
     the derivative of the coefficients in their values; and their residuals, had their cluster been
-    left out.
+    left out. `noise` is the standard error of one standardised coefficient.
     """
 
     columns: list[int]
@@ -48,29 +85,33 @@ class OutcomeModel:
     held_out_terms: Array
     solution: Array
     residuals: Array
+    noise: float
 
     @staticmethod
     def fit(pair: Pair, sample: Block) -> "OutcomeModel":
         """From weighted source rows, whose outcome is standardised."""
-        # Attend to where the target lies, without the variance of the full weights.
-        attention = np.sqrt(sample.weights / sample.weights.mean() + 0.01)
-        size = effective_sizes(MemoryRows(replace(sample, weight=attention)))[0]
-        attention *= size / attention.sum()
+        weight = attention(sample)
         values, x = sample["outcome"], np.asarray(sample.x[:, pair.modelled], float)
-        block = Block(x, values > np.median(values), attention, cluster=sample.cluster)
+        block = Block(x, values > np.median(values), weight, cluster=sample.cluster)
         basis, ridge = _with_shifted_lines(pair, _smooth_fit(pair, block, values))
         forests, trees = _boosted(basis.standard(x), values, block)
         terms = np.column_stack([np.ones(len(x)), basis(x), *trees])
         penalty = np.diag(np.r_[0.0, ridge, np.full(len(trees), _LEAST_NOISE)])
-        weighted = terms.T * attention
+        weighted = terms.T * weight
         covariance = invert(weighted @ terms + penalty)
         solution = covariance @ weighted
         errors = values - terms @ (coef := solution @ values)
         cluster = np.arange(len(x)) if sample.cluster is None else sample.cluster
         residuals = errors + left_out_change(
-            terms, covariance, attention * errors, attention, cluster, 0.1
+            terms, covariance, weight * errors, weight, cluster, 0.1
         )
-        return OutcomeModel(pair.modelled, basis, forests, coef, terms, solution, residuals)
+        noise = (
+            max(np.sqrt(weight @ residuals**2 / weight.sum()), _LEAST_NOISE) / weight.sum() ** 0.5
+        )
+        return OutcomeModel(pair.modelled, basis, forests, coef, terms, solution, residuals, noise)
+
+    def predict(self, x: Array) -> Array:
+        return self.terms(x) @ self.coef
 
     def terms(self, x: Array) -> Array:
         x = x[:, self.columns]

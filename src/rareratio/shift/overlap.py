@@ -22,7 +22,8 @@ _FALSE_ALARM = 0.01
 #: The uncovered share that earns a warning, for a long source and for a short one, whose tails
 #: are always thin. A category that the source lacks earns one sooner.
 _WORRYING, _WORRYING_LEVELS = (0.05, 0.15), 0.01
-_UNUSUAL_ROWS = 10
+_UNUSUAL_ROWS, _NAMED_REGIONS = 10, 6
+_SOME_VALUES, _COMBINATIONS = "values", "combinations"
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,14 +40,26 @@ class Region:
     def share(self) -> float:
         return float(self.inside.mean())
 
+    @property
+    def sentence(self) -> str:
+        rows = f"{self.share:.0%} of its rows have"
+        if self.where not in (_SOME_VALUES, _COMBINATIONS):
+            return f"{rows} {listing(self.columns)} {self.where}."
+        of = listing(self.columns) or "the columns"
+        return f"{rows} {self.where} of {of} that the source hardly has."
+
 
 @dataclass(frozen=True, eq=False)
 class Overlap:
-    """The uncovered regions, largest first, and the share of the target in any of them."""
+    """The uncovered regions, largest first, and which sampled target rows are in any of them."""
 
     regions: Sequence[Region]
-    uncovered: float
+    inside: Mask
     worrying: float
+
+    @property
+    def uncovered(self) -> float:
+        return float(self.inside.mean())
 
     @property
     def table(self) -> Table:
@@ -65,13 +78,14 @@ class Overlap:
         if self.uncovered < self.worrying and all(r.share < r.worrying for r in self.regions):
             return None
         notable = [r for r in self.regions if r.share >= min(r.worrying, self.regions[0].share / 4)]
-        places = [f"{listing(r.columns)} {r.where}".strip() for r in notable[:6]]
-        more = f"; and {len(notable) - 6} more" * (len(notable) > 6)
+        places = [region.sentence for region in notable[:_NAMED_REGIONS]]
+        if len(notable) > _NAMED_REGIONS:
+            places.append(f"The table of overlap lists {len(notable) - _NAMED_REGIONS} more.")
         return Finding(
             "no overlap",
             f"The samples do not overlap{' fully' * (self.uncovered < 0.95)}: "
-            f"{self.uncovered:.0%} of the target lies where the source has next to no rows "
-            f"({'; '.join(places)}{more}). No weights can stand in for those rows. Narrow the "
+            f"{self.uncovered:.0%} of the target lies where the source has next to no rows. "
+            f"{' '.join(places)} No weights can stand in for those rows. Narrow the "
             "target, or leave out a column that only tells the samples apart.",
         )
 
@@ -90,12 +104,12 @@ def find_overlap(pair: Pair, drivers: Callable[[], dict[tuple[str, ...], float]]
             effects = drivers()
             least = max(effects.values(), default=0.0) / 3
             names = tuple(dict.fromkeys(n for k, v in effects.items() if v > least for n in k))
-            where = "within its range" if len(names) == 1 else "in combination"
+            where = _SOME_VALUES if len(names) == 1 else _COMBINATIONS
             regions.append(Region(names, where, beyond, tail[1]))
         inside |= beyond
     regions.sort(key=lambda region: -region.share)
     worrying = float(np.clip(_OUTNUMBERED / pair.source.size, *_WORRYING))
-    return Overlap(regions, float(inside.mean()), worrying)
+    return Overlap(regions, inside, worrying)
 
 
 class _RegionFinder:

@@ -14,7 +14,8 @@ from rareratio.fitting.folds import Folds, draw_folds
 from rareratio.fitting.observations import effective_sizes, related
 from rareratio.fitting.thinning import independent_draws
 from rareratio.numerics.partitions import Partitions, is_dask, rows_of
-from rareratio.numerics.rows import Block, MemoryRows, Rows
+from rareratio.numerics.rows import Block, MemoryRows, Rows, map_rows
+from rareratio.tables.dates import shown_date
 from rareratio.tables.design import Design
 from rareratio.tables.encoder import Encoder
 from rareratio.tables.intake import load
@@ -61,6 +62,7 @@ class Side:
     """One sample: its matrix of terms, what its rows stand for, and their log ratios if known.
 
     The design `weight` of the rows averages 1. If it is a count, `unit` is the mean count.
+    `log_ratio` is held out, and `fitted` is that of the fit to all rows.
     """
 
     x: Any
@@ -71,6 +73,13 @@ class Side:
     unit: float = 1.0
     cluster: PerRow = None
     log_ratio: PerRow = None
+    fitted: PerRow = None
+
+    def each(self, function: Callable[[Array], Array]) -> PerRow:
+        """One number for each row, from a function of rows of terms."""
+        if is_dask(self.x):
+            return kept(Partitions.of(self.x).array(function, np.zeros(1)))
+        return map_rows(lambda rows: function(self.x[rows]), self.x)
 
     def weighted(self, ratio: PerRow) -> PerRow:
         """The design weights times a ratio for each row."""
@@ -91,7 +100,7 @@ class Side:
     @cached_property
     def rows(self) -> Rows:
         """The rows under their design weights, with their log ratio."""
-        return self.carrying(log_ratio=self.log_ratio)
+        return self.carrying(log_ratio=self.log_ratio, fitted=self.fitted)
 
     @cached_property
     def moments(self) -> Moments:
@@ -170,18 +179,21 @@ class Pair:
                 x = data.encoder.transform(table := both.tables[k])
             # Findings are worked out on demand, so they must not depend on the caller's arrays.
             x = x if is_dask(x) else np.array(x, float)
-            weight = _aligned(check_weights, f"{name}_weight", table, samples.weights[k])
-            cluster = _aligned(cluster_codes, f"{name}_cluster", table, samples.clusters[k])
+            weight = aligned(check_weights, f"{name}_weight", table, samples.weights[k])
+            cluster = aligned(cluster_codes, f"{name}_cluster", table, samples.clusters[k])
             mean = 1.0 if weight is None else rows_of(x, not k, weight=weight).mean_weight
             design = data.design if weight is not None else replace(data.design, weights=None)
             weight, unit = None if weight is None else weight / mean, mean if design.counts else 1.0
             sides.append(Side(x, not k, seed, design, weight, unit, cluster))
         return Pair(data.encoder, sides[1], sides[0], data.design)
 
-    def scored(self, *, source: PerRow, target: PerRow) -> "Pair":
-        """The same samples with the log ratio of each row."""
-        sides = replace(self.source, log_ratio=source), replace(self.target, log_ratio=target)
-        return Pair(self.encoder, *sides, self.design)
+    def scored(self, held_out: Sequence[PerRow], fitted: Sequence[PerRow]) -> "Pair":
+        """The same samples with each row's log ratios, which come with the target's first."""
+        target, source = (
+            replace(side, log_ratio=held_out[k], fitted=fitted[k])
+            for k, side in enumerate([self.target, self.source])
+        )
+        return replace(self, source=source, target=target)
 
     @property
     def terms(self) -> tuple[Term, ...]:
@@ -207,7 +219,7 @@ class Pair:
         return Block(block.x[:, self.modelled], block.event)
 
 
-def _aligned(check: Callable[[str, Any, int], Any], name: str, table: Any, values: Any) -> PerRow:
+def aligned(check: Callable[[str, Any, int], Any], name: str, table: Any, values: Any) -> PerRow:
     """Checked values for each row: an array, or for a Dask table a lazy one cut like it."""
     if values is None or not is_dask(table):
         return None if values is None else check(name, values, table.shape[0])
@@ -217,10 +229,15 @@ def _aligned(check: Callable[[str, Any, int], Any], name: str, table: Any, value
     )
 
 
+def kept(values: PerRow) -> PerRow:
+    """For one number a row that many passes need, which Dask's workers then keep."""
+    return values.persist() if is_dask(values) else values
+
+
 def shown_value(term: Term, value: float) -> str:
     """A value of a numeric term as its column would show it."""
     if term.kind == "date":
-        return np.datetime_as_string(np.datetime64(round(value * 86_400), "s"), unit="auto")
+        return shown_date(value)
     return f"{value:.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.5g}"
 
 

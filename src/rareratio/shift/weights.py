@@ -1,28 +1,17 @@
 """Importance weights, and the ways to trade their balance for a lower variance."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.optimize import brentq
 
-from rareratio.base.checks import listing
-from rareratio.base.errors import InputError
 from rareratio.base.types import Array
-from rareratio.numerics.objective import Objective
-from rareratio.numerics.penalties import Penalty
-from rareratio.numerics.poisson import PoissonProcess
 from rareratio.numerics.rows import Block, Rows
-from rareratio.numerics.scaling import Scaling
-from rareratio.numerics.solver import minimise
-from rareratio.shift.pair import Pair, PerRow, Side
-from rareratio.tables.moments import Moments
+from rareratio.shift.pair import PerRow, Side
 
 #: Weights are tallied in this many bins of their logarithm, between these bounds.
 _BINS, _LOG_RANGE = 20_000, (-50.0, 30.0)
-#: Means count as balanced within this many standard deviations.
-_BALANCED = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,31 +83,3 @@ def _block_tally(block: Block) -> Array:
     bins = np.interp(logs, _LOG_RANGE, (0, _BINS - 1)).astype(np.intp)
     factors = 1.0, _of_one(block), block["own_ratio"]
     return np.array([np.bincount(bins, block.weights * factor, _BINS) for factor in factors])
-
-
-def tilted(pair: Pair, weights: Weights, positions: Sequence[int]) -> Weights:
-    """The weights nearest to these, in KL, that give the terms their means in the target."""
-    terms = [j for j in positions if j in pair.modelled]
-    centre, scale = pair.target.moments.mean[terms], pair.encoder.scaling.scale[terms]
-    rows = weights.rows.map(partial(_against_target, terms, Scaling(centre, scale)))
-    objective = Objective(rows, PoissonProcess(), Scaling.identity(len(terms)))
-    # The faint ridge settles collinear terms, and keeps an impossible tilt finite.
-    penalty = Penalty.on_slopes(np.ones((1, len(terms)), bool), l2=1e-9 * len(pair.source))
-    found = minimise(objective, penalty, np.zeros((1, 1 + len(terms))), warm=True).coef[0]
-    logs = found[0] + ((pair.source.x[:, terms] - centre) / scale) @ found[1:]
-    result = Weights.of(pair.source, weights.ratio * np.exp(np.clip(logs, -300, 300)))
-    gaps = np.abs(Moments.of(result.rows).mean[terms] - centre) / scale
-    if not (gaps <= _BALANCED).all():
-        worst = [pair.terms[terms[k]].name for k in np.flatnonzero(~(gaps < gaps.max() / 4))]
-        raise InputError(
-            f"No weights give the target's mean of {listing(worst)}: it lies outside what the "
-            "source's rows can average to. Balance fewer columns, or narrow the target."
-        )
-    return result
-
-
-def _against_target(terms: list[int], scaling: Scaling, block: Block) -> Block:
-    """The rows measured from the target's means, and one equally heavy event at those means."""
-    source = Block((block.x[:, terms] - scaling.centre) / scaling.scale, block.event, block.weights)
-    event = Block(np.zeros((1, len(terms))), np.ones(1, bool), block.weights.sum(keepdims=True))
-    return replace(Block.join([source, event]), key=block.key)

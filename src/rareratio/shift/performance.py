@@ -1,0 +1,249 @@
+"""How well a deployed model does on a target whose outcomes are not known yet."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.special import logit
+
+from rareratio.base.checks import check_row_values
+from rareratio.base.display import Table
+from rareratio.base.errors import InputError
+from rareratio.base.threads import single_threaded_blas
+from rareratio.base.types import Array
+from rareratio.fitting.metrics import Metric, Scored
+from rareratio.fitting.observations import Influence
+from rareratio.numerics.rows import Block, MemoryRows, Rows
+from rareratio.shift.diagnosis import Diagnosis
+from rareratio.shift.estimates import Estimate, Noise, Shortfall, lean
+from rareratio.shift.outcome_model import attention, fit_chances
+from rareratio.shift.pair import Pair, PerRow, Side, aligned
+from rareratio.shift.response import Response
+from rareratio.shift.values import Values
+from rareratio.shift.weights import Weights
+from rareratio.tables.schema import Term
+
+#: Ranks need rows in one place: at most so many of a sample, and the models fewer still.
+_MOST_ROWS, _MOST_CELLS, _FITTED_ROWS = 200_000, 20_000_000, 16_000
+#: The models take risks to be no nearer to 0 or 1 than this.
+_NEAREST = 1e-6
+_RISK = Term("risk", "(risk)", "number", 0.0, 1.0)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Performance(Table):
+    """A table with a row for each metric. ``performance.of("AUC")`` is that row."""
+
+    def of(self, metric: str) -> dict[str, Any]:
+        """The figures of one metric, by name."""
+        return {row["metric"]: row for row in self.to_dict()}[metric]
+
+
+def read_risks(name: str, risks: Any, side: Side) -> PerRow:
+    return aligned(_probabilities, name, side.x, risks)
+
+
+def _probabilities(name: str, values: Any, n_rows: int) -> Array:
+    risks = check_row_values(name, values, n_rows)
+    if (wrong := (risks < 0) | (risks > 1)).any():
+        raise InputError(
+            f"{name} must hold probabilities from 0 to 1, but row {wrong.argmax()} is "
+            f"{risks[wrong.argmax()]:g}."
+        )
+    return risks
+
+
+def read_events(name: str, events: Any, side: Side) -> Values:
+    values = Values.of(name, events, side)
+    if values.scale != "share":
+        raise InputError(f"{name} must be 1 or True for an event, and otherwise 0 or False.")
+    return values
+
+
+def estimate_performance(
+    diagnosis: Diagnosis,
+    weights: Weights,
+    events: tuple[Values, Values | None],
+    risks: tuple[PerRow, PerRow],
+    threshold: float,
+    level: float,
+) -> Performance:
+    """From the source's and the target's events and risks. See `Comparison.performance`."""
+    pair = diagnosis.pair
+    if events[0].moments.constant[0]:
+        raise InputError("The source needs both events and rows with no event.")
+    with single_threaded_blas(), np.errstate(divide="ignore", invalid="ignore"):
+        response = Response.of(pair, events[0])
+        source = _drawn(pair.source, events[0], response, risk=risks[0], tilt=weights.ratio)
+        target = _drawn(pair.target, None, Response(), risk=risks[1])
+        beyond = diagnosis.overlap.inside | response.silent(pair.target.sample.x)
+        forecast = _Forecast.of(pair, source, target, max(beyond.mean(), 2 / pair.source.size))
+        before, expected = (
+            Scored(source["risk"], source["outcome"], source.weights).metrics(threshold),
+            forecast.metrics(threshold),
+        )
+        rows = [
+            {"metric": name, "source": before[name].value} | forecast.figures(metric, level)
+            for name, metric in expected.items()
+        ]
+        if events[1] is not None:
+            known = _drawn(pair.target, events[1], Response.of(pair, events[1]), risk=risks[1])
+            after = Scored(known["risk"], known["outcome"], known.weights).metrics(threshold)
+            for row, one, other in zip(rows, expected.values(), after.values(), strict=True):
+                row |= forecast.against(one, other, known, level)
+    title = (
+        f"The model on the target, with {100 * level:g}% intervals and alerts from a risk of "
+        f"{threshold:g}"
+    )
+    return Performance(title, {key: [row[key] for row in rows] for key in rows[0]})
+
+
+def _drawn(side: Side, events: Values | None, response: Response, **values: PerRow) -> Block:
+    """A bounded sample of the rows whose outcome is known, if any is. Their weights add up to 1."""
+    values |= {} if events is None else {"outcome": events.numbers}
+    factor = None if events is None else response.factor * events.known
+    rows: Rows = side.carrying(factor, log_ratio=side.log_ratio, fitted=side.fitted, **values)
+    most = min(_MOST_ROWS, _MOST_CELLS // max(side.x.shape[1], 1))
+    block = side.related(rows).sample(most, most, side.seed)
+    block = block.take(block.weights > 0)
+    return replace(block, weight=block.weights / block.weights.sum())
+
+
+@dataclass(frozen=True, eq=False)
+class _Forecast:
+    """Weighted rows of both samples, each with its `chance` of an event.
+
+    A metric is first taken over the target's expected events. The source's residuals then correct
+    it to first order, which makes it doubly robust as `mean` is.
+    """
+
+    pair: Pair
+    source: Block
+    target: Block
+    unreached: float
+
+    @staticmethod
+    def of(pair: Pair, source: Block, target: Block, unreached: float) -> "_Forecast":
+        """The chance is the mean of two: one from the risk alone, and one from the columns too."""
+        weight = source.weights * source["tilt"]
+        source = replace(source, weight=weight / weight.sum())
+        fitted, models, held_out = _fitted_rows(source), [], []
+        for columns in ([], pair.modelled):
+            terms = [*(pair.terms[j] for j in columns), _RISK]
+            chances, predict = fit_chances(_with_risk(fitted, columns), terms, fitted)
+            models.append((columns, predict))
+            held_out.append(chances)
+        chance = _chances(models, source)
+        chance[fitted["position"].astype(np.intp)] = np.mean(held_out, axis=0)
+        target = target.carrying(chance=_chances(models, target))
+        return _Forecast(pair, source.carrying(chance=chance), target, unreached)
+
+    def metrics(self, threshold: float) -> dict[str, Metric]:
+        """Source rows follow the target's without weight, to learn what each could change."""
+        risk, chance = (np.append(self.target[k], self.source[k]) for k in ("risk", "chance"))
+        weight = np.append(self.target.weights, np.zeros(len(self.source)))
+        return Scored(risk, chance, weight).metrics(threshold)
+
+    @cached_property
+    def _shortfall(self) -> Shortfall:
+        source = self.source
+        return Shortfall.fit(source, source["chance"], attention(source), self.target)
+
+    def _estimate(self, metric: Metric) -> tuple[Estimate, float]:
+        """The corrected metric with the source's noise, and a steadier figure to report.
+
+        That one takes only as much of the correction as stands out from its noise.
+        """
+        source, target = self.source, self.target
+        here, there = np.split(metric.if_event - metric.if_other, [len(target)])
+        parts = source.weights * there * (source["outcome"] - source["chance"])
+        noise = Noise.of(Influence.of(source, parts[:, None]), 0)
+        leans = (b.weights * h @ lean(b["fitted"]) for b, h in ((target, here), (source, there)))
+        # A constant in the lean is no imbalance.
+        offset = (
+            source.weights
+            @ lean(source["fitted"])
+            * (target.weights @ here - source.weights @ there)
+        )
+        shortfall = replace(
+            self._shortfall,
+            imbalance=float(next(leans) - next(leans) - offset),
+            exposure=float(target.weights @ here),
+        )
+        rate = target.weights @ target["chance"]
+        unseen = Noise(float(self.unreached**2 * (target.weights @ here**2) * rate * (1 - rate)))
+        correction = parts.sum()
+        size = min(metric.size, self.pair.source.size)
+        estimate = Estimate(
+            metric.value + correction, noise.plus(unseen), metric.scale, size, shortfall
+        )
+        taken = max(1 - noise.variance / correction**2, 0.0) if correction else 0.0
+        return estimate, estimate.possible(metric.value + taken * (correction + shortfall.bias))
+
+    def figures(self, metric: Metric, level: float) -> dict[str, float]:
+        """The interval also holds the noise of the outcomes that the target's rows will have."""
+        target, (estimate, value) = self.target, self._estimate(metric)
+        if np.isnan(metric.value):
+            return dict.fromkeys(("estimate", "low", "high"), np.nan)
+        change = (metric.if_event - metric.if_other)[: len(target)]
+        mean = metric.if_other[: len(target)] + target["chance"] * change
+        spread = change * np.sqrt(target["chance"] * (1 - target["chance"]))
+        rows = Influence.of(target, target.weights[:, None] * np.column_stack([mean, spread]))
+        outcomes = rows.squares[1] * self._design_effect
+        low, high = estimate.with_noise(Noise(rows.variance[0] + outcomes)).interval(level)
+        return {"estimate": value, "low": min(low, value), "high": max(high, value)}
+
+    @cached_property
+    def _design_effect(self) -> float:
+        """How related rows raise the variance of the target's outcomes, going by the source's."""
+        source, target = self.source, self.target
+        if target.cluster is None:
+            return 1.0
+        residuals = Influence.of(source, source.weights * (source["outcome"] - source["chance"]))
+        own, whole = (Influence.of(block, block.weights) for block in (source, target))
+        crowding = float(own.variance / own.squares) - 1
+        correlation = (
+            (residuals.variance / residuals.squares - 1) / crowding if crowding > 0.1 else 1
+        )
+        return float(1 + np.clip(correlation, 0, 1) * (whole.variance / whole.squares - 1))
+
+    def against(
+        self, expected: Metric, observed: Metric, known: Block, level: float
+    ) -> dict[str, float]:
+        """The metric that the target's outcomes gave, and what the shift leaves unexplained."""
+        estimate, value = self._estimate(expected)
+        changes = observed.influence(known["outcome"])
+        if len(known) == len(self.target):  # the same rows, so only their outcomes' noise counts
+            changes = (
+                changes
+                - expected.influence(np.append(self.target["chance"], self.source["chance"]))[
+                    : len(known)
+                ]
+            )
+        parts = known.weights * (changes - known.weights @ changes)
+        noise = Noise.of(Influence.of(known, parts[:, None]), 0)
+        found = Estimate(observed.value, noise, observed.scale, observed.size)
+        _, low, high = found.less(estimate, level)
+        gap = observed.value - value
+        return {
+            "observed": observed.value,
+            "gap": gap,
+            "gap_low": float(np.minimum(low, gap)),
+            "gap_high": float(np.maximum(high, gap)),
+        }
+
+
+def _fitted_rows(source: Block) -> Block:
+    """The rows that the models learn from, with their positions and their `attention`."""
+    marked = replace(source, event=source["outcome"] > 0, weight=attention(source))
+    rows = MemoryRows(marked.carrying(position=np.arange(len(source), dtype=float)))
+    return rows.sample(_FITTED_ROWS // 2, _FITTED_ROWS // 2)
+
+
+def _with_risk(block: Block, columns: list[int]) -> Array:
+    return np.column_stack([block.x[:, columns], logit(block["risk"].clip(_NEAREST, 1 - _NEAREST))])
+
+
+def _chances(models: Any, block: Block) -> Array:
+    return np.mean([predict(_with_risk(block, columns)) for columns, predict in models], axis=0)
