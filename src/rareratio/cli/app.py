@@ -12,8 +12,10 @@ from cyclopts import App, CycloptsError, Parameter
 
 from rareratio.base.errors import RareRatioError
 from rareratio.cli.commands import compare, demo, fit, predict, presence
+from rareratio.cli.options.compare import CheckFailedError
 
-BAD_INPUT, BAD_USAGE, INTERRUPTED, PIPE_CLOSED, TERMINATED = 1, 2, 130, 141, 143
+BAD_INPUT, BAD_USAGE, CHECK_FAILED = 1, 2, 3
+INTERRUPTED, PIPE_CLOSED, TERMINATED = 130, 141, 143
 
 
 def _version() -> str:
@@ -63,6 +65,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
     except CycloptsError as error:
         return _stop(f"{error} See --help.", BAD_USAGE)
+    except CheckFailedError as failure:
+        print(failure, file=sys.stderr)
+        return CHECK_FAILED
     except RareRatioError as error:
         return _stop(error.text, BAD_INPUT)
     except MemoryError:

@@ -50,7 +50,7 @@ def fit(
 def compare(
     *,
     source: Path,
-    target: Path,
+    target: Path | None = None,
     weighting: Weighting = AS_FITTED,
     columns: Columns = ALL_COLUMNS,
     output: Output = NEW_FOLDER,
@@ -61,7 +61,8 @@ def compare(
     Prints a summary, and writes weights.csv, model.json and report.html.
 
     Examples:
-    rareratio compare --source train.csv --target live.csv --ignore label
+    rareratio compare --source train.csv --target live.csv --event churn --risk score
+    rareratio compare --source survey.csv --margins census.csv --outcome spend
     rareratio compare --source survey.xlsx --target census.csv --outcome spend
 
     Parameters
@@ -73,7 +74,7 @@ def compare(
     """
     from rareratio.cli.jobs.compare import run
 
-    run([source, target], weighting, columns, output, reading)
+    run([source, *filter(None, [target])], weighting, columns, output, reading)
 
 
 def presence(

@@ -127,7 +127,7 @@ class Results:
             html = self.page.html(log.cautions, notes)
         with log.stage("Writing the results"):
             self._write(folder, html, read)
-        names = [*self.writers, "model.json", "report.html"]
+        names = [*self.writers, *["model.json"] * (self.model is not None), "report.html"]
         paths = {Path(name).stem: str(folder / name) for name in names}
         if as_json:
             full = replace(self.summary, warnings=tuple(log.cautions), notes=tuple(notes))
@@ -150,7 +150,8 @@ class Results:
         for name, write in self.writers.items():  # first, since they take long
             write(folder / name)
             html += f"<!-- with {name} {_digest(folder / name)} -->\n"
-        save(spelt_as(self.model, read[0].schema), folder / "model.json")
+        if self.model is not None:
+            save(spelt_as(self.model, read[0].schema), folder / "model.json")
         with replacing(folder / "report.html") as file:
             file.write(html.encode(errors="replace"))
         for path in stale:

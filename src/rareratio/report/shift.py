@@ -12,6 +12,7 @@ from rareratio.base.types import Array
 from rareratio.report import plots
 from rareratio.report.page import Chart, Highlight, Page, Section, details, in_words, percent
 from rareratio.report.plots.shift import SAMPLE_COLOURS
+from rareratio.report.targets import Answers
 from rareratio.tables.stacking import concatenate
 
 _LEVEL = 0.05
@@ -23,7 +24,7 @@ _BALANCE_ROWS, _COLUMNS_SHOWN = 15, 6
 class ShiftReport:
     """A comparison, rows of its two samples, and the `weights` of those source rows.
 
-    `means` are the outcomes' estimated means in the target, and `rows` any rows asked for.
+    `answers` are the estimates for the target, and `rows` any rows asked for.
     """
 
     comparison: Any
@@ -31,7 +32,7 @@ class ShiftReport:
     target: pl.DataFrame
     weights: Array
     subject: str
-    means: dict[str, Any] = field(default_factory=dict)
+    answers: Answers = field(default_factory=Answers)
     rows: Table | None = None
     #: The design weights of the rows, as `plots.distributions` takes them.
     design: dict[str, Any] = field(default_factory=dict)
@@ -42,18 +43,8 @@ class ShiftReport:
         return self.comparison.summary()
 
     @property
-    def means_table(self) -> Table:
-        """Each outcome's mean in the source, and its estimate for the target."""
-        names = {
-            "source mean": "source_mean",
-            "target estimate": "estimate",
-            "low": "low",
-            "high": "high",
-        }
-        columns = {k: [getattr(mean, v) for mean in self.means.values()] for k, v in names.items()}
-        return Table(
-            "Outcomes in the target, with 95% intervals", {"outcome": list(self.means), **columns}
-        )
+    def is_shifted(self) -> bool:
+        return bool(self.comparison.p_value <= _LEVEL)
 
     @cached_property
     def _worst(self) -> tuple[float, float]:
@@ -81,17 +72,15 @@ class ShiftReport:
             self._cost(),
             details(self.summary, shown),
         ]
-        if self.means:
-            text = (
-                "These hold if each outcome relates to the columns in the same way in both samples."
-            )
-            sections.insert(0, Section("Estimates for the target", text, tables=[self.means_table]))
+        model = self.answers.highlights()
         return Page(
-            "How the target differs from the source",
+            "How the model does on the target"
+            if model
+            else "How the target differs from the source",
             self.subject,
-            self._finding(),
-            self._highlights(),
-            sections,
+            [*self.answers.of_the_model(), *self._finding(), *self.answers.of_the_outcomes()],
+            [*model, *self._highlights()[:: 2 if model else 1]],
+            [*self.answers.sections(), *sections],
         )
 
     def _finding(self) -> list[str]:
@@ -100,7 +89,7 @@ class ShiftReport:
             f"The {self.summary.facts['source rows']:,} weighted rows are worth about "
             f"{c.effective_sample_size:,.0f} unweighted ones."
         )
-        if c.p_value > _LEVEL:
+        if not self.is_shifted:
             found = [
                 f"The samples differ no more than chance would explain ({self._p_in_words}), so "
                 "there is no evidence that weights are needed."
@@ -113,12 +102,7 @@ class ShiftReport:
                 f"Weighting the source takes its largest distance from the target, on a scale of 0 "
                 f"to 1, from {before:.2f} to {after:.2f}. {worth}",
             ]
-        return found + [
-            f"The mean of {name} is {format_value(mean.source_mean)} in the source. For the target "
-            f"it is estimated at {format_value(mean.estimate)} (95% interval "
-            f"{format_value(mean.low)} to {format_value(mean.high)})."
-            for name, mean in list(self.means.items())[:3]
-        ]
+        return found
 
     @property
     def _p_in_words(self) -> str:
@@ -139,7 +123,7 @@ class ShiftReport:
         c, (before, after), facts = self.comparison, self._worst, self.summary.facts
         return [
             Highlight(
-                "Yes" if c.p_value <= _LEVEL else "None found", "A real shift?", self._p_in_words
+                "Yes" if self.is_shifted else "None found", "A real shift?", self._p_in_words
             ),
             Highlight(
                 f"{after:.2f}", "Largest distance, weighted", f"without weights: {before:.2f}"
@@ -199,8 +183,8 @@ class ShiftReport:
             ),
         ]
         text = (
-            "Each row's weight comes from a model that was fitted without that row, so this is "
-            "balance on held-out rows, beside no weights at all."
+            "Each row's weight comes from a model that was fitted without that row, and is "
+            "tilted only if that leaves a mean unbalanced."
         )
         return Section("How well the weights work", text, charts, details=[self.comparison.balance])
 
@@ -214,7 +198,7 @@ class ShiftReport:
             for n in self._leading
             if types.get(n) == "number" and self.source.get_column(n).n_unique() > 10
         ]
-        if len(numeric) > 1 and c.p_value <= _LEVEL:
+        if len(numeric) > 1 and self.is_shifted:
             size = min(self.source.height, self.target.height, _CONTOUR_ROWS)
             source, target = (part.sample(size, seed=0) for part in (self.source, self.target))
             both = concatenate(target=target, source=source)

@@ -17,19 +17,21 @@ from rareratio.base.types import Array
 from rareratio.cli.cluster import all_rows, cluster_for
 from rareratio.cli.inputs import (
     open_tables,
-    read_columns,
     read_predictors,
     read_weights,
     with_result,
 )
+from rareratio.cli.jobs.margins import read_margins
+from rareratio.cli.jobs.outcomes import Questions
 from rareratio.cli.jobs.per_row import read_clusters
-from rareratio.cli.options.compare import Weighting
+from rareratio.cli.options.compare import CheckFailedError, Weighting
 from rareratio.cli.options.shared import Columns, Output, Reading
 from rareratio.cli.output import Log, Results, results_folder
 from rareratio.files.tables import TableFile
 from rareratio.files.writing import write_table
 from rareratio.report import leaks
 from rareratio.report.shift import ShiftReport
+from rareratio.report.targets import raking_page
 
 _ESTIMATORS = {
     "logistic": "LogisticRatio",
@@ -39,6 +41,7 @@ _ESTIMATORS = {
     "ulsif": "ULSIF",
     "classifier": "ClassifierRatio",
 }
+_PRINTED = ("performance", "balance", "overlap", "outcomes", "gaps")
 _PRINTED_COLUMNS = 20
 _SIDES = ("source", "target")
 
@@ -46,17 +49,50 @@ _SIDES = ("source", "target")
 def run(
     paths: Sequence[Path], options: Weighting, columns: Columns, output: Output, reading: Reading
 ) -> None:
-    """Carry out ``rareratio compare``. The paths are the source's and the target's."""
+    """Carry out ``rareratio compare``. The paths are the source's and any target's."""
     log = Log()
-    if options.clip is not None:
-        check_number("--clip", options.clip, 0, strict=True)
+    _check(options, has_target=len(paths) > 1)
+    inputs = [*paths, *filter(None, [options.margins])]
     folder = results_folder(
-        output.out, "compare", ["weights.csv", "model.json", "report.html"], paths
+        output.out, "compare", ["weights.csv", "model.json", "report.html"], inputs
     )
-    files = open_tables(paths, reading, log)
-    outcomes = {files[0].find(name): _read_outcome(files[0], name, log) for name in options.outcome}
-    reserved = [*options.outcome, options.weights, options.counts, options.cluster]
-    (source, target), categorical = read_predictors(files, columns, log, reserved)
+    files = open_tables(inputs, reading, log)
+    job = _raked if options.margins else _compared
+    results, weights, found = job(files, options, columns, reading, log)
+    writers = {"weights.csv": lambda path: write_table(path, _weighted(files[0], weights, log))}
+    replace(results, writers=writers).deliver(folder, log, output.json, files)
+    found["warning"] = bool(log.cautions)
+    if failed := [name for name in dict.fromkeys(options.fail_on) if found.get(name)]:
+        raise CheckFailedError(f"Failed on {' and '.join(failed)}, as --fail-on asks.")
+
+
+def _check(options: Weighting, *, has_target: bool) -> None:
+    if options.clip is not None:
+        check_number("--clip", options.clip, 0 if has_target else 1, strict=True)
+    check_number("--threshold", options.threshold, 0, 1)
+    if has_target == (options.margins is not None):
+        raise InputError("Give either --target, with its rows, or --margins, with its shares.")
+    needs_rows = {
+        "--event": options.event or options.risk,
+        "--by": options.by,
+        "--method": options.method != "auto",
+        "--show-rows": options.show_rows,
+        "--fail-on shift or drift": set(options.fail_on) - {"warning"},
+    }
+    if not has_target and (given := [name for name, value in needs_rows.items() if value]):
+        raise InputError(f"{given[0]} needs the target's rows, so it cannot go with --margins.")
+
+
+def _compared(
+    files: Sequence[TableFile], options: Weighting, columns: Columns, reading: Reading, log: Log
+) -> tuple[Results, Array, dict[str, bool]]:
+    """The results, the weights, and whether a shift and a drift were found."""
+    questions = Questions.read(files, options, log)
+    if "drift" in options.fail_on and not questions.has_target_outcomes:
+        raise InputError("--fail-on drift needs an --event or a numeric --outcome in both tables.")
+    (source, target), categorical = read_predictors(
+        files, columns, log, _reserved(files[0], options)
+    )
     design = _read_design(files, options, log)
     log.caution(*leaks.between_samples(source, target, "the two samples"))
     with cluster_for(files, reading, log), log.stage("Comparing"):
@@ -67,7 +103,7 @@ def run(
             options,
             log,
         )
-        weights = np.asarray(comparison.weights)
+        weights, answers = np.asarray(comparison.weights), questions.answered(comparison)
         sizes = (f"{file.label}, {file.n_rows:,} rows" for file in files)
         report = ShiftReport(
             comparison,
@@ -75,20 +111,56 @@ def run(
             target,
             _of_read_rows(files[0], weights),
             "Source: {} · Target: {}".format(*sizes),
-            {name: comparison.mean(values) for name, values in outcomes.items()},
+            answers,
             _unusual_rows(comparison, files[1]) if options.show_rows else None,
             {
                 f"{side}_weight": _of_read_rows(file, design.get(f"{side}_weight"))
                 for side, file in zip(_SIDES, files, strict=True)
             },
         )
-        means = {"outcomes": report.means_table} if outcomes else {}
-        summary = replace(report.summary, tables=report.summary.tables | means)
-        page = report.page()
-    writers = {"weights.csv": lambda path: write_table(path, _weighted(files[0], weights, log))}
-    Results(comparison.estimator, _shortened(summary), summary, page, writers).deliver(
-        folder, log, output.json, files
+        summary = replace(report.summary, tables=report.summary.tables | answers.tables)
+        results = Results(comparison.estimator, _shortened(summary), summary, report.page())
+    return results, weights, {"shift": report.is_shifted, "drift": bool(answers.drifted)}
+
+
+def _raked(
+    files: Sequence[TableFile], options: Weighting, columns: Columns, _: Reading, log: Log
+) -> tuple[Results, Array, dict[str, bool]]:
+    file = files[0] if files[0].on_disk is None else files[0].part(files[0].on_disk)
+    margins, questions = read_margins(files[1], file, log), Questions.read([file], options, log)
+    # The other columns, outcomes among them, tell copies from rows that are merely alike.
+    chosen = replace(
+        columns,
+        columns=columns.columns and (*columns.columns, *margins),
+        categorical=(*columns.categorical, *(k for k, v in margins.items() if isinstance(v, dict))),
     )
+    (source,), _categorical = read_predictors(
+        [file], chosen, log, [options.weights, options.counts, options.cluster]
+    )
+    design = _read_design([file], options, log)
+    with log.stage("Raking"):
+        raking = rr.rake(
+            source,
+            margins,
+            weight=design.get("source_weight"),
+            cluster=design.get("source_cluster"),
+            weight_type="counts" if options.counts else "sampling",
+            cap=options.clip,
+        )
+        answers, summary = questions.answered(raking), raking.summary()
+    subject = f"Source: {file.label}, {file.n_rows:,} rows · Margins: {files[1].label}"
+    page = raking_page(summary, raking.weights, subject, answers)
+    summary = replace(summary, tables=summary.tables | answers.tables)
+    return Results(None, summary, summary, page), raking.weights, {}
+
+
+def _reserved(source: TableFile, options: Weighting) -> list[str | None]:
+    """The columns that are not compared. The risk is, if the table has nothing else."""
+    names = [*options.outcome, options.event, options.weights, options.counts, options.cluster]
+    others = set(source.columns) - {
+        source.spelling_of(n) for n in filter(None, [*names, options.risk])
+    }
+    return [*names, options.risk] if others else names
 
 
 def _read_design(files: Sequence[TableFile], options: Weighting, log: Log) -> dict[str, Any]:
@@ -105,7 +177,7 @@ def _read_design(files: Sequence[TableFile], options: Weighting, log: Log) -> di
             continue
         if not any(file.spelling_of(name) for file in files):
             files[0].find(name)  # says what the table has instead
-        for side, file in zip(_SIDES, files, strict=True):
+        for side, file in zip(_SIDES, files, strict=False):
             if file.spelling_of(name):
                 design[f"{side}_{key}"] = read(file.whole_column(name), name, log)
             else:
@@ -143,20 +215,6 @@ def _compare(source: Any, target: Any, told: dict[str, Any], options: Weighting,
     return comparison
 
 
-def _read_outcome(file: TableFile, name: str, log: Log) -> Array:
-    file = file.whole_column(name)
-    column = read_columns(file, [name], (), log).to_series()
-    if not (column.dtype.is_numeric() or column.dtype == pl.Boolean):
-        raise InputError(f"The outcome {name!r} must hold numbers, or yes and no.")
-    values = column.cast(pl.Float64).to_numpy()
-    if (empty := np.isnan(values)).any():
-        raise InputError(
-            f"The outcome {name!r} is empty in {empty.sum():,} rows, first in row "
-            f"{file.layout.rows[int(empty.argmax())]:,}. Fill or remove those rows."
-        )
-    return values
-
-
 def _weighted(file: TableFile, weights: Array, log: Log) -> Iterator[pl.DataFrame]:
     for part in file.parts():
         own, weights = np.split(weights, [part.layout.cells.height])
@@ -176,7 +234,5 @@ def _shortened(summary: Summary) -> Summary:
         worst = np.argsort(-balance["distance_before"], kind="stable")[:_PRINTED_COLUMNS]
         title = f"{balance.title}: the worst {_PRINTED_COLUMNS} of {len(balance):,} columns"
         balance = Table(title, {name: balance[name][worst] for name in balance.columns})
-    kept: dict[str, Table] = {
-        key: summary.tables[key] for key in ("overlap", "outcomes") if key in summary.tables
-    }
-    return replace(summary, tables={"balance": balance, **kept})
+    tables = summary.tables | {"balance": balance}
+    return replace(summary, tables={key: tables[key] for key in _PRINTED if key in tables})

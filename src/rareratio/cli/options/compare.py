@@ -1,7 +1,8 @@
 """The options of ``rareratio compare``."""
 
 from dataclasses import dataclass
-from typing import Literal
+from pathlib import Path
+from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
@@ -11,6 +12,11 @@ from rareratio.cli.options.shared import (
     Seed,
     Switch,
 )
+
+Checks = Annotated[
+    tuple[Literal["shift", "drift", "warning"], ...],
+    Parameter(consume_multiple=True, show_default=False),
+]
 
 
 @Parameter(name="*", group=MODEL)
@@ -22,6 +28,21 @@ class Weighting:
     ----------
     outcome
         Columns of the source whose mean in the target is wanted. They do not shape the weights.
+        If the target has them too, say how much of the change the shift explains.
+    by
+        A column whose groups each get their own estimate of the outcomes.
+    event
+        With --risk, the column that says whether the event happened. The target need not have it.
+    event_value
+        The value of that column that marks the event.
+    risk
+        A model's predicted probability, in both tables. Its performance in the target is estimated.
+    threshold
+        The risk from which a row raises an alert.
+    margins
+        In place of --target, a table of published shares and means: column, level, value.
+    fail_on
+        End with exit code 3 if a shift, a drift in an outcome, or any warning is found.
     weights
         A column of design weights, in either table or both.
     counts
@@ -41,6 +62,13 @@ class Weighting:
     """
 
     outcome: Names = ()
+    by: str | None = None
+    event: str | None = None
+    event_value: str | None = None
+    risk: str | None = None
+    threshold: float = 0.5
+    margins: Path | None = None
+    fail_on: Checks = ()
     weights: str | None = None
     counts: str | None = None
     cluster: str | None = None
@@ -54,3 +82,7 @@ class Weighting:
 
 
 AS_FITTED = Weighting()
+
+
+class CheckFailedError(Exception):
+    """The results are written, but they show what ``--fail-on`` names."""
