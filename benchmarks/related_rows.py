@@ -1,4 +1,4 @@
-"""The test of shift and the intervals of `mean`, when rows are not one observation each.
+"""The test of shift and the intervals for the target, when rows are not one observation each.
 
 Run ``python -m benchmarks.related_rows [level] [coverage] [cost]``.
 """
@@ -8,11 +8,12 @@ import warnings
 from unittest import mock
 
 import numpy as np
+from scipy.special import expit
 
 import rareratio as rr
 from benchmarks.harness import race, show
 
-TRIALS, SHIFT = 1000, 0.4
+TRIALS, INTERVAL_TRIALS, SHIFT = 1000, 150, 0.4
 #: The mean of the outcome, x0 + x1^2 / 2 + x0 x2 / 2 plus noise, once x0 has moved by SHIFT.
 TRUTH = SHIFT + 0.5
 
@@ -46,14 +47,21 @@ def design_weights(rng):
     return rows[kept], {"weight": 1 / chance[kept]}
 
 
-def draw(design, seed, shift):
-    """The arguments of `compare`, and the source's outcome."""
-    rng, given = np.random.default_rng(seed), {}
+def draw_both(design, seed, shift):
+    """The arguments of `compare`, and each sample's outcome."""
+    rng, given, outcomes = np.random.default_rng(seed), {}, {}
     for side, move in (("target", shift), ("source", 0)):
         rows, extras = design(rng)
-        given[side] = rows[:, :4] + np.array([move, 0, 0, 0])
+        x = given[side] = rows[:, :4] + np.array([move, 0, 0, 0])
         given |= {f"{side}_{name}": values for name, values in extras.items()}
-    return given, rows[:, 0] + rows[:, 1] ** 2 / 2 + rows[:, 0] * rows[:, 2] / 2 + rows[:, 4]
+        outcomes[side] = x[:, 0] + x[:, 1] ** 2 / 2 + x[:, 0] * x[:, 2] / 2 + rows[:, 4]
+    return given, outcomes
+
+
+def draw(design, seed, shift):
+    """The arguments of `compare`, and the source's outcome."""
+    given, outcomes = draw_both(design, seed, shift)
+    return given, outcomes["source"]
 
 
 DESIGNS = (copies, clusters, design_weights)
@@ -77,17 +85,30 @@ def level() -> None:
 
 
 def coverage() -> None:
+    """The outcome keeps its relation to the columns, so no gap remains."""
     records = []
     for design in DESIGNS:
-        means = []
-        for seed in range(TRIALS):
-            given, outcome = draw(design, seed, SHIFT)
-            mean = rr.compare(**given).mean(outcome)
-            means.append([mean.low, mean.estimate, mean.high])
-        low, error, high = np.transpose(means) - TRUTH
-        found = {"covered": np.mean((low <= 0) & (high >= 0)), "bias": error.mean()}
-        records.append({"rows": design.__name__, **found, "error": np.sqrt(np.mean(error**2))})
-    show(f"95% intervals of the target's mean in {TRIALS:,} trials", records)
+        found = [_intervals(design, seed) for seed in range(INTERVAL_TRIALS)]
+        rates = {name: np.mean([one[name] for one in found]) for name in found[0]}
+        records.append({"rows": design.__name__, **rates})
+    show(f"Share of {INTERVAL_TRIALS:,} 95% intervals that hold the truth", records)
+
+
+def _intervals(design, seed):
+    given, outcomes = draw_both(design, seed, SHIFT)
+    c, (source, target) = rr.compare(**given), (outcomes[side] for side in ("source", "target"))
+    risks = {f"{side}_risk": expit(given[side][:, 0] - 1) for side in outcomes}
+    auc = c.performance(source > 1, **risks, target_events=target > 1).of("AUC")
+    own = {name: given.get(f"source_{name}") for name in ("weight", "cluster")}
+    raked = rr.rake(given["source"], {0: SHIFT, 2: 0.0}, **own)
+    mean, raked_mean = c.mean(source), raked.mean(source)
+    return {
+        "mean": mean.low <= TRUTH <= mean.high,
+        "gap": not c.gap(source, target).significant,
+        "AUC": auc["low"] <= auc["observed"] <= auc["high"],
+        "gap in AUC": auc["gap_low"] <= 0 <= auc["gap_high"],
+        "rake": raked_mean.low <= TRUTH <= raked_mean.high,
+    }
 
 
 def cost() -> None:

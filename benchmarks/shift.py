@@ -1,11 +1,10 @@
-"""The level and power of the two-sample test, the coverage of target means, and compare's cost.
+"""The level and power of the two-sample test, weighted regression, and compare's cost.
 
-Run ``python -m benchmarks.shift [level] [power] [coverage] [pockets] [real] [shimodaira] [speed]``.
+Run ``python -m benchmarks.shift [level] [power] [shimodaira] [speed]``.
 """
 
 import sys
 import warnings
-from collections import defaultdict
 
 import numpy as np
 import polars as pl
@@ -14,14 +13,11 @@ from scipy.spatial.distance import pdist, squareform
 from sklearn.preprocessing import StandardScaler
 
 import rareratio as rr
-from benchmarks.harness import race, show, table
-from benchmarks.real_scenarios import REAL_SCENARIOS
+from benchmarks.harness import race, show
 from benchmarks.scenarios import SCENARIOS
-from benchmarks.shift_problems import Outcomes, diluted, shimodaira_errors
+from benchmarks.shift_problems import diluted, shimodaira_errors
 
 SHIFTED = [name for name in SCENARIOS if name != "no_shift"]
-#: In "correlation" the true weights have infinite variance, so its overlap is not good.
-OVERLAPPING = [name for name in SCENARIOS if name not in ("correlation", "no_shift")]
 
 
 def mixed_table(rng: np.random.Generator, n: int) -> pl.DataFrame:
@@ -82,76 +78,6 @@ def power() -> None:
     show("Power at the 5% level, 200 trials each", records)
 
 
-def coverage() -> None:
-    """Each replicate is a fresh pair of 500 rows a side, with one of the three outcomes in turn."""
-    found = defaultdict(list)
-    for name in OVERLAPPING:
-        outcomes = Outcomes(SCENARIOS[name])
-        for seed in range(100):
-            problem = SCENARIOS[name](seed, 500, 500, 2)
-            c = rr.compare(
-                source=problem.source, target=problem.target, categorical=problem.categorical
-            )
-            kind, values = list(outcomes.draw(problem.source, seed).items())[seed % 3]
-            mean, truth = c.mean(values), outcomes.truth[kind]
-            errors = (np.array([mean.estimate, np.mean(c.weights * values)]) - truth) / values.std()
-            for key in (name, f"outcome: {kind}", "~all"):
-                found[key].append([mean.low <= truth <= mean.high, *errors, bool(c.warnings)])
-    records = [
-        {
-            "cases": key.strip("~"),
-            "covered": np.mean(rows, axis=0)[0],
-            "error": np.sqrt(np.mean(np.square(rows), axis=0)[1]),
-            "error of weights alone": np.sqrt(np.mean(np.square(rows), axis=0)[2]),
-            "warned": np.mean(rows, axis=0)[3],
-        }
-        for key, rows in sorted(found.items(), key=lambda item: (item[0] not in SCENARIOS, item[0]))
-    ]
-    show("Coverage of 95% intervals, and root mean square error in the outcome's sd", records)
-
-
-def pockets() -> None:
-    """The hardest outcome for real columns: an event whose chance is the one behind the shift."""
-    records = []
-    for name, scenario in REAL_SCENARIOS.items():
-        chances = scenario.selection(scenario.population[0])
-        truth, found = np.average(chances, weights=chances), []
-        for seed in range(10):
-            problem = scenario(seed, 1000, 1000, 2)
-            c = rr.compare(
-                source=problem.source, target=problem.target, categorical=problem.categorical
-            )
-            chance = scenario.selection(problem.source)
-            mean = c.mean(np.random.default_rng([seed, 4]).random(1000) < chance)
-            covered = mean.low <= truth <= mean.high
-            found.append([mean.source_mean, mean.estimate, truth, covered, bool(c.warnings)])
-        names = ("source", "estimate", "target", "covered", "warned")
-        records.append({"table": name, **dict(zip(names, np.mean(found, axis=0), strict=True))})
-    show("An event tied to the shift, means of 10 replicates", records)
-
-
-def real() -> None:
-    records = []
-    for name, outcome, ignored in (
-        ("earnings", "re78", []),
-        ("crashes", "dead", ["vehicle_year"]),
-        ("crashes", "dead", []),
-    ):
-        source, target = (table(f"{name}_{side}").drop(ignored) for side in ("source", "target"))
-        c = rr.compare(source=source.drop(outcome), target=target)
-        records.append(
-            {
-                "pair": " without ".join([name, *ignored]),
-                "target's mean": target[outcome].mean(),
-                "estimate": repr(c.mean(source[outcome])),
-                "effective size": c.effective_sample_size,
-                "uncovered": c.uncovered,
-                "warnings": len(c.warnings),
-            }
-        )
-    show("Real pairs", records)
-
-
 def shimodaira() -> None:
     trials = [shimodaira_errors(seed) for seed in range(100)]
     errors = {name: np.mean([trial[name] for trial in trials]) for name in trials[0]}
@@ -163,11 +89,13 @@ def shimodaira() -> None:
 def speed() -> None:
     problem = SCENARIOS["sparse_mean"](0, 100_000, 100_000, 2)
     samples = {"source": problem.source, "target": problem.target}
+    outcome = problem.source[:, 0] ** 2 + np.random.default_rng(0).normal(size=100_000)
     seconds, _ = race(
         {
             "DensityRatio fit": lambda: rr.DensityRatio().fit_samples(**samples),
             "compare": lambda: rr.compare(**samples),
             "compare and its whole summary": lambda: rr.compare(**samples).summary(),
+            "compare and one mean": lambda: rr.compare(**samples).mean(outcome),
         }
     )
     fit = seconds["DensityRatio fit"]
@@ -178,7 +106,7 @@ def speed() -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", rr.RareRatioWarning)
-    every = (level, power, coverage, pockets, real, shimodaira, speed)
+    every = (level, power, shimodaira, speed)
     parts = {part.__name__: part for part in every}
     for chosen in sys.argv[1:] or parts:
         parts[chosen]()
