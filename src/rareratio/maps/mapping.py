@@ -121,7 +121,7 @@ class Mapper:
     def doubts(self, shares: dict[str, float]) -> list[Finding]:
         if (total := sum(shares.values())) < _NOTABLE + min(self.chance, 0.1):
             return []
-        most = [f"{name!r} ({share:.0%})" for name, share in shares.items() if share >= total / 10]
+        most = [f"{name!r} ({share:.1%})" for name, share in shares.items() if share >= total / 10]
         text = (
             f"{total:.0%} of the cells lie outside the range that the model was fitted to, mostly "
             f"in {', '.join(most) or listing(shares)}. The map is a guess there; the extrapolation "
