@@ -29,6 +29,7 @@ nav:
   - Start: index.md
   - Guides:
       - rare-events.md
+      - analysis.md
       - presence-only.md
       - covariate-shift.md
       - rows.md

@@ -24,6 +24,7 @@ from .ratio.mean_matching import kernel_mean_matching as kernel_mean_matching
 from .ratio.ulsif import ULSIF as ULSIF
 from .regression.classifier import DetectableClassifier as DetectableClassifier
 from .regression.cross_validated import DetectableClassifierCV as DetectableClassifierCV
+from .regression.evaluation import evaluate as evaluate
 from .report import plots as plots
 from .report.presence_scores import held_out_scores as held_out_scores
 from .shift.comparison import Comparison as Comparison

@@ -8,8 +8,8 @@ import pytest
 from matplotlib.figure import Figure
 
 import rareratio as rr
+from rareratio.fitting.metrics import Scored
 from rareratio.report import plots
-from rareratio.report.plots.performance import calibration_groups
 
 NAME = "$\\nosuch$ \x1b"  # fails to draw if it is taken for mathematics
 
@@ -50,6 +50,7 @@ def test_every_plot_returns_its_axes_and_keeps_names_as_text(data, model, compar
         "capture": [y, risks],
         "coefficients": [model],
         "components": [model],
+        "decision_curve": [y, risks],
         "distributions": ["line"],
         "effect": [model, NAME],
         "effect_sizes": [rr.DetectableClassifierCV().fit(table, y)],
@@ -77,7 +78,7 @@ def test_calibration_intervals_cover_true_risks_and_expose_doubled_ones():
     event, weight = rng.random(100_000) < risk, np.ones(100_000)
     covered = []
     for factor in (1, 2):
-        predicted, _, low, high = calibration_groups(event, factor * risk, weight)
+        predicted, _, low, high = Scored(factor * risk, 1.0 * event, weight).calibration()
         covered.append(np.mean((low < predicted) & (predicted < high)))
     assert covered[0] >= 0.8
     assert covered[1] == 0

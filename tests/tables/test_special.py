@@ -14,6 +14,7 @@ from rareratio.report import leaks
 from rareratio.report.plots.binning import group_rows
 
 pytestmark = pytest.mark.filterwarnings("ignore::rareratio.RareRatioWarning")
+BY_IMPORTANCE = {"importance_getter": "feature_importances_"}
 LEAST = float(np.finfo("f4").min)
 
 
@@ -168,14 +169,14 @@ def test_close_values_that_really_differ_stay_apart():
         assert np.array_equal(encoder.transform(X), X)
 
 
-@pytest.mark.parametrize("form", [np.asarray, pd.DataFrame])
 @pytest.mark.parametrize(
-    "selector",
+    ("selector", "form"),
     [
-        RFE(rr.DetectableClassifier(), n_features_to_select=2),
-        SelectFromModel(rr.DetectableClassifier()),
+        (RFE(rr.DetectableClassifier(), n_features_to_select=2), pd.DataFrame),
+        (SelectFromModel(rr.DetectableClassifier()), np.asarray),
+        (SelectFromModel(rr.DetectableClassifier(), **BY_IMPORTANCE), pd.DataFrame),
+        (SelectFromModel(rr.DetectableClassifierCV(), **BY_IMPORTANCE), pd.DataFrame),
     ],
-    ids=["RFE", "SelectFromModel"],
 )
 def test_scikit_learn_selects_columns_of_a_table_with_gaps(selector, form):
     rng = np.random.default_rng(0)

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from cyclopts import App, CycloptsError, Parameter
 
 from rareratio.base.errors import RareRatioError
-from rareratio.cli.commands import compare, demo, fit, predict, presence
+from rareratio.cli.commands import compare, demo, evaluate, fit, predict, presence
 from rareratio.cli.options.compare import CheckFailedError
 
 BAD_INPUT, BAD_USAGE, CHECK_FAILED = 1, 2, 3
@@ -35,7 +35,7 @@ def _app() -> App:
         suppress_keyboard_interrupt=False,
         result_action="return_none",
     )
-    commands: list[Callable[..., None]] = [fit, compare, presence, predict, demo]
+    commands: list[Callable[..., None]] = [fit, compare, presence, predict, evaluate, demo]
     for position, command in enumerate(commands):
         app.command(command, sort_key=position)
     return app

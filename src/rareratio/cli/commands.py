@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 from rareratio.cli.options.compare import AS_FITTED, Weighting
+from rareratio.cli.options.evaluate import AS_MODELLED, Scoring
 from rareratio.cli.options.fit import AUTOMATIC, EventModel
 from rareratio.cli.options.presence import AS_NAMED, POINT_PROCESS, Places, PresenceModel
 from rareratio.cli.options.shared import (
@@ -151,6 +152,30 @@ def predict(
         predict_map.run(model, [table, *layers], out, scale, as_json=json, exposure=exposure)
     else:
         predict.run(model, table, out.expanduser(), reading, scale, as_json=json, exposure=exposure)
+
+
+def evaluate(
+    *files: Path,
+    scoring: Scoring = AS_MODELLED,
+    output: Output = NEW_FOLDER,
+    reading: Reading = AS_FOUND,
+) -> None:
+    """Check a model's risks against the outcomes of new rows.
+
+    Prints a summary, and writes report.html.
+
+    Examples:
+    rareratio evaluate results/model.json next_year.csv --budget 0.02
+    rareratio evaluate scored.csv --event failure --risk score
+
+    Parameters
+    ----------
+    files
+        A model of an event and then a table, or with --risk a table alone.
+    """
+    from rareratio.cli.jobs.evaluate import run
+
+    run(files, scoring, output, reading)
 
 
 def demo(*, out: Path | None = None) -> None:

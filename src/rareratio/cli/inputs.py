@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -18,11 +19,14 @@ from rareratio.cli.output import Log
 from rareratio.files.tables import TableFile, open_table
 from rareratio.tables.inference import Clues, agree
 from rareratio.tables.schema import Column
+from rareratio.terms.formula import is_written_term
 
 _NAMED_AS_ID = re.compile(
     r"(?i:(^|[\W_])(id|udi|uid|index|row_?names?)$|^id[\W_]|^unnamed: 0$)|[a-z](Id|ID)$|番号$"
 )
 _FEWEST_IDENTIFIERS = 20
+_OUTER_COMMA = re.compile(r",(?![^(]*\))")
+_NAME_IN_TERM = re.compile(r"(?<![^:*(])[^:*(),]+(?![^:*),])")
 
 
 def open_tables(
@@ -167,9 +171,28 @@ def read_groups(file: TableFile, words: Sequence[str]) -> int | str | dict[str, 
             raise InputError(
                 f"--groups takes a number, cluster, or NAME=COLUMN,COLUMN; got {word!r}."
             )
-        listed = [members] if file.spelling_of(members) else members.split(",")
-        groups.setdefault(name, []).extend(map(file.find, listed))
+        listed = [members] if file.spelling_of(members) else _OUTER_COMMA.split(members)
+        groups.setdefault(name, []).extend(read_term(file, member) for member in listed)
     return groups
+
+
+def read_term(file: TableFile, word: str) -> str:
+    """A column, or a term like ``sex:spline(age)``, in this file's spelling of the names."""
+    if file.spelling_of(word) or not is_written_term(word, ()):
+        return file.find(word)
+    return _NAME_IN_TERM.sub(lambda name: file.spelling_of(name[0]) or name[0], word)
+
+
+def read_pairs(file: TableFile, words: Sequence[str], form: str) -> dict[Any, str]:
+    """Words like ``grade=low``. Either side may itself hold an equals sign."""
+    pairs = {}
+    for word in words:
+        cuts = [at for at, char in enumerate(word) if char == "=" and at]
+        if not cuts:
+            raise InputError(f"{form}; got {word!r}.")
+        at = next((at for at in cuts if file.spelling_of(word[:at])), cuts[0])
+        pairs[file.find(word[:at])] = word[at + 1 :]
+    return pairs
 
 
 def with_result(file: TableFile, result: pl.Series, log: Log) -> pl.DataFrame:

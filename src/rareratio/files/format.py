@@ -45,6 +45,7 @@ from rareratio.regression.trees import Trees
 from rareratio.tables.encoder import Encoder
 from rareratio.tables.outcome import Outcome
 from rareratio.tables.schema import Column, Term
+from rareratio.terms.added import AddedTerms, Spline
 from rareratio.terms.basis import Basis
 from rareratio.terms.blocks import Bumps, Curve, Levels, Product, Surface
 from rareratio.terms.standard import StandardColumns
@@ -112,7 +113,7 @@ SCHEMA = Layout(
     ),
     terms=("terms", Layout(Term, "name column kind mean sd level")),
 )
-OUTCOME = Layout(Outcome, labels="classes", event="position")
+OUTCOME = Layout(Outcome, "column value", labels="classes", event="position")
 TOTALS = Layout(Totals, rows="count", weights="weight")
 TABLE = Layout(Table, "title columns")
 SUMMARY = Layout(
@@ -147,6 +148,9 @@ PARTS = {
         warps=("warps", Layout(Warp, "kind centre scale")),
     ),
     "terms": Layout(Basis, "blocks", warp="standard"),
+    "added terms": Layout(
+        AddedTerms, "products", splines=("splines", Layout(Spline, "column knots"))
+    ),
     "linear score": Layout(LinearScore, "terms intercept slopes"),
     "quadratic": Layout(Quadratic, "columns constant linear quadratic"),
     "interpolation": Layout(BrokenLine, "knots values bound"),

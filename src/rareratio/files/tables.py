@@ -142,9 +142,10 @@ class TableFile:
             return self.layout.cells[positions]
         return pl.concat(_rows_at(self.on_disk, np.array([at])) for at in positions)
 
-    def whole_column(self, name: str) -> "TableFile":
-        """One column with all its rows, even of a table that stays on disk."""
-        return self if self.on_disk is None else self.part(self.on_disk, [self.find(name)])
+    def whole_column(self, *names: str) -> "TableFile":
+        """A column or a few with all their rows, even of a table that stays on disk."""
+        found = list(dict.fromkeys(map(self.find, names)))
+        return self if self.on_disk is None else self.part(self.on_disk, found)
 
     def parts(self) -> Iterator["TableFile"]:
         """All the rows in order, in parts that fit in memory."""

@@ -11,6 +11,7 @@ import numpy as np
 from rareratio.base.threads import thread_map
 from rareratio.base.types import Array, Mask
 from rareratio.fitting.starts import starts
+from rareratio.numerics.losses import with_causes
 from rareratio.numerics.newton import Solution, Status
 from rareratio.numerics.objective import Objective, scores
 from rareratio.numerics.penalties import Penalty
@@ -39,10 +40,9 @@ def event_shares(objective: Objective, coef: Array, attribution: Attribution) ->
 
 
 def _block_shares(raw: Array, attribution: Attribution, block: Block) -> Array | None:
-    events = block.take(block.event_rows)
-    return (
-        events.weights @ attribution(scores(events.x, raw, events.offset)) if len(events) else None
-    )
+    if not len(events := block.take(block.event_rows)):
+        return None
+    return events.weights @ with_causes(attribution(scores(events.x, raw, events.offset)), events)
 
 
 class Start(NamedTuple):

@@ -80,7 +80,7 @@ def cluster_variance(objective: Objective, coef: Array, estimated: Mask) -> tupl
     selected, inside = with_intercepts(estimated)
     selection, raw = Selection(selected, objective.scaling), objective.scaling.to_raw(coef)
     parts = objective.rows.sum(partial(_cluster_scores, objective.loss, selection, raw))
-    _, totals = _by_cluster(*(np.concatenate(part) for part in zip(*parts, strict=True)))
+    _, totals = cluster_totals(*(np.concatenate(part) for part in zip(*parts, strict=True)))
     if len(totals) < 2:
         raise InputError("cluster has only one value; clustered errors need several clusters.")
     return (totals.T @ totals)[inside] * len(totals) / (len(totals) - 1), len(totals)
@@ -91,10 +91,11 @@ def _cluster_scores(
 ) -> list[tuple[Indices, Array]]:
     assert block.cluster is not None
     slopes = _slopes(loss, scores(block.x, raw, block.offset), block)
-    return [_by_cluster(block.cluster, selection.gradients(block.x, slopes))]
+    return [cluster_totals(block.cluster, selection.gradients(block.x, slopes))]
 
 
-def _by_cluster(cluster: Indices, values: Array) -> tuple[Indices, Array]:
+def cluster_totals(cluster: Indices, values: Array) -> tuple[Indices, Array]:
+    """The distinct clusters, and the sum of the rows of `values` over each."""
     names, codes = np.unique(cluster, return_inverse=True)
     rows = np.arange(len(codes))
     return names, sparse.csr_array((np.ones(len(codes)), (codes, rows))) @ values

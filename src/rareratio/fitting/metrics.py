@@ -4,9 +4,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 
 from rareratio.base.types import Array, Indices
+from rareratio.fitting.covariance import cluster_totals
 from rareratio.fitting.estimates import normal_quantile
 from rareratio.numerics.losses import TwoSampleLogistic
 from rareratio.numerics.newton import Status
@@ -18,6 +19,8 @@ from rareratio.numerics.solver import minimise
 
 #: A risk of 0 or 1 that turns out wrong costs as much as one this near to it.
 _NEAREST = np.finfo(float).eps
+#: A calibration curve has a group of rows for every so many events, up to a limit.
+_GROUP_EVENTS, _MOST_GROUPS = 5, 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +62,8 @@ class Metric:
 class Scored:
     """Rows with a `risk`, a `weight` and an `outcome`: 0, 1, or its chance where it is unknown.
 
+    Where weights are counts, each row stands for `count` rows.
+
     >>> Scored(np.array([0.1, 0.4, 0.4, 0.9]), np.array([0.0, 0, 1, 1]), np.ones(4)).auc().value
     0.875
     """
@@ -66,6 +71,7 @@ class Scored:
     risk: Array
     outcome: Array
     weight: Array
+    count: Array | None = None
 
     @cached_property
     def _events(self) -> Array:
@@ -110,7 +116,7 @@ class Scored:
             np.broadcast_to((own - value * other) / total, self.risk.shape)
             for own, other in zip((if_event, if_other), over, strict=True)
         )
-        return Metric(value, next(changes), next(changes), scale, total**2 / (below @ below or 1))
+        return Metric(value, next(changes), next(changes), scale, self._size(below))
 
     def log_loss(self) -> Metric:
         risk = self.risk.clip(_NEAREST, 1 - _NEAREST)
@@ -155,7 +161,14 @@ class Scored:
 
     @cached_property
     def _rarer_size(self) -> float:
-        return min(side.sum() ** 2 / (side @ side) for side in (self._events, self._others))
+        return min(self._size(self._events), self._size(self._others))
+
+    def _size(self, weight: Array) -> float:
+        """Kish's: how many rows of equal weight these are worth."""
+        return float(weight.sum() ** 2 / (weight @ self._each(weight) or 1))
+
+    def _each(self, weight: Array) -> Array:
+        return weight if self.count is None else weight / np.maximum(self.count, 1e-100)
 
     def calibration_slope(self) -> Metric:
         """The slope of a logistic regression on the log-odds of the risk, over risks in (0, 1).
@@ -171,6 +184,32 @@ class Scored:
         centred = x - curvature @ x / curvature.sum()
         lever = inside * centred / (curvature @ centred**2)
         return Metric(float(line[1]), lever * (1 - fitted), -lever * fitted)
+
+    def calibration(self, cluster: Indices | None = None, level: float = 0.95) -> Array:
+        """For groups of rows: the mean risk, the rate of events, and its Jeffreys interval."""
+        levels, place, events, others = self._ranked
+        # The square root spreads the groups over low and high risks alike.
+        mass = np.cumsum(((events + others) * np.sqrt(levels + 1e-12))[::-1])[::-1]
+        count = int(np.clip(round(self._size(self._events), 6) // _GROUP_EVENTS, 2, _MOST_GROUPS))
+        group = np.minimum((count * mass / mass[0]).astype(int), count - 1)[place]
+        parts = (1, self.risk, self.outcome, self._each(self.weight))
+        total, predicted, observed, squares = (
+            np.bincount(group, self.weight * part, count) for part in parts
+        )
+        used, total = total > 0, np.maximum(total, 1e-300)
+        rate, size = observed / total, total**2 / np.maximum(squares, 1e-300)
+        if cluster is not None:
+            gaps = self.weight * (self.outcome - rate[group])
+            by_group = sparse.csr_array((gaps, (np.arange(len(gaps)), group)), (len(gaps), count))
+            clustered = (cluster_totals(cluster, by_group)[1] ** 2).sum(axis=0)
+            size /= np.maximum(clustered / np.maximum(rate * (1 - rate) * squares, 1e-300), 1)
+        tail = (1 - level) / 2
+        low, high = (
+            special.betaincinv(rate * size + 0.5, (1 - rate) * size + 0.5, q)
+            for q in (tail, 1 - tail)
+        )
+        found = [predicted / total, rate, np.minimum(low, rate), np.maximum(high, rate)]
+        return np.array(found)[:, used]
 
     def threshold_for(self, budget: float) -> float:
         """The lowest threshold at which at most this share of the rows raise an alert."""

@@ -4,6 +4,7 @@ Such a parameter is often barely identified, or best at the end of its range, wh
 step would wander. So the solver fits the coefficients at each value, starting from its neighbours.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -232,9 +233,11 @@ class ShapeEstimate:
         """What the parameter adds to the variance of log-odds with these slopes in the scores."""
         if self.drift is None:
             return np.zeros(len(z))
+        direct = self.slope(model, lambda own: own.log_prob(z) - own.log_prob_complement(z))
+        return self.variance * direct * (direct + 2 * (slopes * scores(x, self.drift)).sum(axis=1))
+
+    def slope(self, model: DetectableModel, function: Callable[[DetectableModel], Array]) -> Array:
+        """How a function of the model changes with the parameter's position on its scale."""
         centre = position_of(model, self.shape)
         up, down = (reshaped(model, self.shape, centre + move) for move in (_NUDGE, -_NUDGE))
-        change = up.log_prob(z) - down.log_prob(z)
-        change -= up.log_prob_complement(z) - down.log_prob_complement(z)
-        direct, indirect = change / (2 * _NUDGE), (slopes * scores(x, self.drift)).sum(axis=1)
-        return self.variance * direct * (direct + 2 * indirect)
+        return (function(up) - function(down)) / (2 * _NUDGE)

@@ -6,12 +6,14 @@ from typing import Protocol
 
 import numpy as np
 
-from rareratio.base.types import Array
+from rareratio.base.types import Array, Indices
 from rareratio.numerics.rows import Block
-from rareratio.theory.derivatives import Derivatives, arrays
+from rareratio.theory.derivatives import Derivatives, arrays, by_row
 from rareratio.theory.model import DetectableModel
 
 _LOGIT = DetectableModel("logit")
+#: The ``cause`` of a row that has none recorded.
+MASKED = -1
 
 
 class Loss(Protocol):
@@ -36,6 +38,14 @@ def by_outcome(
     return result
 
 
+def with_causes(shares: Array, block: Block) -> Array:
+    """Each score's share of each row's event, which is all of it for a recorded cause."""
+    if "cause" not in block.values:
+        return shares
+    cause = block["cause"][:, None]
+    return np.where(cause == MASKED, shares, cause == np.arange(shares.shape[1]))
+
+
 def outer(first: Array, second: Array) -> Array:
     """The outer product of each pair of rows, with the rows contiguous in memory."""
     return (first.T[:, None] * second.T[None]).transpose(2, 0, 1)
@@ -58,6 +68,9 @@ class Bernoulli:
 
     When events were sampled ``exp(log_sampling_ratio)`` times as often as non-events, the
     log-odds in the sample are those of the model plus that constant, under any link.
+
+    Rows may carry a ``cause``, the position of a score. Such an event counts for that score alone:
+    its likelihood is the risk times the score's share of it.
     """
 
     model: DetectableModel
@@ -77,7 +90,19 @@ class Bernoulli:
         return _logistic(Derivatives(*parts), event, order)
 
     def log_likelihood(self, z: Array, block: Block, order: int) -> Derivatives:
-        return by_outcome(self.outcome, z, block, order)
+        result = by_outcome(self.outcome, z, block, order)
+        if "cause" in block.values and len(rows := np.flatnonzero(block["cause"] != MASKED)):
+            known = self.log_share(z[rows], block["cause"][rows].astype(np.intp), order)
+            for whole, part in zip(arrays(result), arrays(known), strict=True):
+                whole[rows] += part
+        return result
+
+    def log_share(self, z: Array, cause: Indices, order: int) -> Derivatives:
+        """The log of the chance that an event has this cause: a softmax of ``tau * z``."""
+        tau, own = self.model.combine.tau, np.eye(z.shape[1])[cause]
+        pooled = arrays(by_row(self.model.combine.pool(z.T, order)))
+        plain = [(own * z).sum(axis=1), own, 0.0]
+        return Derivatives(*(tau * (a - b) for a, b in zip(plain, pooled, strict=False)))
 
 
 @dataclass(frozen=True)

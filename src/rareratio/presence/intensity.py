@@ -8,6 +8,7 @@ from rareratio.base.types import Array
 from rareratio.fitting.estimates import Estimates
 from rareratio.numerics.objective import scores
 from rareratio.numerics.scaling import Scaling
+from rareratio.terms.added import AddedTerms
 from rareratio.terms.basis import Basis
 from rareratio.terms.standard import StandardColumns
 from rareratio.theory.limit import Limit
@@ -23,7 +24,7 @@ class Intensity:
     """
 
     limit: Limit
-    basis: Basis | StandardColumns | None
+    basis: Basis | StandardColumns | AddedTerms | None
     estimates: Estimates
     ceiling: float = np.inf
     log_mean: float = 0.0

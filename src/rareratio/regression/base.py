@@ -13,11 +13,11 @@ from sklearn.exceptions import NotFittedError
 from rareratio.base.checks import check_seed
 from rareratio.base.display import Summary, Table
 from rareratio.base.errors import InputError
-from rareratio.base.types import Array, Matrix, TableLike
+from rareratio.base.types import Array, Indices, Matrix, TableLike
 from rareratio.fitting.estimates import Estimates, HasEstimates, normal_quantile
-from rareratio.regression import refitting
+from rareratio.regression import averages, refitting
 from rareratio.regression.effects import effect_table
-from rareratio.regression.explanation import reason_names, reasons
+from rareratio.regression.explanation import column_sizes, reason_names, reasons
 from rareratio.regression.record import Record
 from rareratio.regression.summary import summarise
 from rareratio.tables.encoder import Encoder, ReadsTables
@@ -37,7 +37,7 @@ class BaseDetectable(HasEstimates, ReadsTables, ClassifierMixin, BaseEstimator):
 
     def _load(self, X: TableLike, y: Any, **options: Any) -> Data:
         resolve = partial(event_outcome, event=self.event)
-        return load(
+        data = load(
             X,
             y,
             resolve,
@@ -46,6 +46,9 @@ class BaseDetectable(HasEstimates, ReadsTables, ClassifierMixin, BaseEstimator):
             weight_type=self.weight_type,
             **options,
         )
+        name = getattr(y, "name", None) if hasattr(y, "to_frame") else None
+        is_named = isinstance(name, str) and name and name not in data.encoder.names
+        return replace(data, outcome=replace(data.outcome, column=name)) if is_named else data
 
     def _store(self, record: Record, data: Data) -> None:
         design, summary = data.design, record.summary
@@ -60,8 +63,8 @@ class BaseDetectable(HasEstimates, ReadsTables, ClassifierMixin, BaseEstimator):
             record, given=design.given, weights_are_counts=design.counts, summary=summary
         )
         self.record_ = record
-        raw = record.estimates.raw
-        self.intercept_, self.coef_ = raw[:, 0].copy(), raw[:, 1:].copy()
+        raw, listed = record.estimates.raw, _listed(record)
+        self.intercept_, self.coef_ = raw[:, 0].copy(), raw[:, 1:][:, listed].copy()
 
     @property
     def _record(self) -> Record:
@@ -121,7 +124,32 @@ class BaseDetectable(HasEstimates, ReadsTables, ClassifierMixin, BaseEstimator):
 
     @property
     def _raw(self) -> Array:
-        return np.concatenate([self.intercept_[:, None], self.coef_], axis=1)
+        if isinstance(listed := self._listed, slice):
+            return np.concatenate([self.intercept_[:, None], self.coef_], axis=1)
+        raw = self.estimates_.raw
+        raw[:, 0], raw[:, 1 + listed] = self.intercept_, self.coef_
+        return raw
+
+    @property
+    def _listed(self) -> Indices | slice:
+        """The terms that `coef_` holds."""
+        is_whole = self.coef_.shape[1] == len(self.record_.estimates.term_names)
+        return slice(None) if is_whole else _listed(self.record_)
+
+    @property
+    def term_names_(self) -> list[str]:
+        """The name of each column of `coef_`."""
+        return np.array(super().term_names_, object)[self._listed].tolist()
+
+    @property
+    def coef_se_(self) -> Array:
+        """Standard errors of `coef_`; NaN where a penalty or a search leaves none."""
+        return super().coef_se_[:, self._listed]
+
+    @property
+    def feature_importances_(self) -> Array:
+        """For each input column, the root sum of squares of its terms' standardised slopes."""
+        return column_sizes(self._record)
 
     def scores(self, X: TableLike, offset: Any = None) -> Array:
         """The K scores of each row, of shape (rows, K). An offset joins every score."""
@@ -175,8 +203,9 @@ class BaseDetectable(HasEstimates, ReadsTables, ClassifierMixin, BaseEstimator):
                 "Use bootstrap(X, y).risk_interval(rows) instead."
             )
 
-        def ends(z: Array, terms: Matrix) -> Array:
+        def ends(z: Array, x: Matrix) -> Array:
             yes, no = (model.log_likelihood(z, event, 1) for event in (True, False))
+            terms = self._record.terms(x)
             variance = estimates.variance(terms, slopes := yes.gradient - no.gradient)
             if (shape := self._record.shape) is not None:
                 variance += shape.added_variance(model, z, terms, slopes)
@@ -212,6 +241,25 @@ class BaseDetectable(HasEstimates, ReadsTables, ClassifierMixin, BaseEstimator):
         """
         return effect_table(self._record, column, values, level)
 
+    def average_effect(
+        self,
+        X: TableLike,
+        column: str,
+        values: tuple[Any, Any],
+        sample_weight: Any = None,
+        offset: Any = None,
+        *,
+        scale: str = "difference",
+        level: float = 0.95,
+    ) -> averages.AverageEffect:
+        """The mean risk if every row of `X` had the second of two `values`, against the first.
+
+        The other columns stay as they are, so the effect is adjusted for them. `scale` is
+        ``"difference"`` or ``"ratio"``. The interval is by the delta method, for these rows.
+        """
+        rows = averages.rows_to_average(self._record, X, sample_weight, offset)
+        return averages.average_effect(self._record, rows, column, values, scale, level)
+
     def summary(self, level: float = 0.95) -> Summary:
         """The fit in words and tables. It prints, shows in a notebook, and has `to_frame`."""
         return summarise(self._record, level)
@@ -225,6 +273,7 @@ class BaseDetectable(HasEstimates, ReadsTables, ClassifierMixin, BaseEstimator):
         cluster: Any = None,
         *,
         trials: Any = None,
+        cause: Any = None,
         n_resamples: int = 200,
         random_state: int | None = 0,
     ) -> refitting.Bootstrap:
@@ -233,9 +282,8 @@ class BaseDetectable(HasEstimates, ReadsTables, ClassifierMixin, BaseEstimator):
         The terms, components and penalty stay as chosen, while the lasso selects anew. So the
         intervals show how the estimates vary, but not how far a penalty has biased them.
         """
-        block = self._record.training_rows(
-            X, y, sample_weight=sample_weight, offset=offset, cluster=cluster, trials=trials
-        )
+        per_row = {"offset": offset, "cluster": cluster, "trials": trials, "cause": cause}
+        block = self._record.training_rows(X, y, sample_weight=sample_weight, **per_row)
         return refitting.bootstrap(self._record, block, n_resamples, check_seed(random_state))
 
     def limit(self, background: TableLike) -> "PointProcess":
@@ -249,3 +297,12 @@ class BaseDetectable(HasEstimates, ReadsTables, ClassifierMixin, BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         tags.classifier_tags.multi_class = False
         return tags
+
+
+def _listed(record: Record) -> Indices | slice:
+    """Of an array of numbers, scikit-learn's selectors expect one slope for each column."""
+    encoder = record.encoder
+    if encoder.by_name or record.curves is not None or set(encoder.types.values()) != {"number"}:
+        return slice(None)
+    numbers = np.flatnonzero([not term.is_indicator for term in encoder.terms])
+    return numbers if len(numbers) < len(encoder.terms) else slice(None)

@@ -20,24 +20,34 @@ from rareratio.fitting.starts import flat_start
 from rareratio.numerics.newton import MOST_NEWTON_COEFFICIENTS
 from rareratio.numerics.objective import Objective
 from rareratio.numerics.penalties import Penalty
-from rareratio.regression import likelihood, refitting, shaping
+from rareratio.numerics.rows import MemoryRows
+from rareratio.regression import likelihood, profiles, shaping
 from rareratio.regression.base import BaseDetectable
+from rareratio.regression.causes import Causes
 from rareratio.regression.likelihood import Fit
 from rareratio.regression.record import Record
-from rareratio.regression.summary import described
+from rareratio.regression.specification import Specification
+from rareratio.regression.summary import described, with_refits
 from rareratio.tables.design import Design
-from rareratio.tables.encoder import Encoder
 from rareratio.tables.intake import Data
-from rareratio.terms.groups import Groups, resolve_groups, without_redundant
+from rareratio.tables.schema import Term
+from rareratio.terms.groups import Groups
 from rareratio.theory.model import DetectableModel
 
 
 @dataclass(frozen=True, eq=False)
 class _Problem:
-    encoder: Encoder
-    groups: Groups
+    specified: Specification
     objective: Objective
     design: Design
+
+    @property
+    def groups(self) -> Groups:
+        return self.specified.groups
+
+    @property
+    def terms(self) -> tuple[Term, ...]:
+        return self.specified.whole.terms
 
 
 class DetectableClassifier(BaseDetectable):
@@ -52,7 +62,8 @@ class DetectableClassifier(BaseDetectable):
     ----------
     groups
         A count of components that are each free to use every column, a mapping from names to
-        lists of columns (which may overlap), or ``"cluster"`` to group correlated columns.
+        lists of columns and `terms` (which may overlap), or ``"cluster"`` to group correlated
+        columns.
     link
         A name such as ``"logit"``, ``"cloglog"`` or ``"probit"``, or an object from
         `rareratio.links`. With a copula it can be a list of one link for each group.
@@ -68,6 +79,13 @@ class DetectableClassifier(BaseDetectable):
         The label of the event. By default it is True, 1 or yes, or else the rarer label.
     random_state
         Seeds the starts of a fit with several components.
+    terms
+        Terms to add to the columns: interactions like ``"sex:age"``, and natural cubic splines like
+        ``"spline(age)"``, which has four knots, ``"spline(age, 5)"`` or ``"spline(age, 30, 50,
+        70)"``. A term brings all that it contains, and joins each group that has its columns.
+    reference
+        For some columns, the level that the others are set against. By default it is the first of
+        an ordered category or of two levels, and otherwise the commonest.
     categorical
         Columns to treat as categories although they hold numbers, by name or position.
     covariance
@@ -121,6 +139,8 @@ class DetectableClassifier(BaseDetectable):
         event: Any = None,
         random_state: int | None = 0,
         *,
+        terms: Sequence[str] | None = None,
+        reference: Mapping[str | int, Any] | None = None,
         categorical: Sequence[str | int] | None = None,
         covariance: str = "auto",
         weight_type: str = "auto",
@@ -137,6 +157,8 @@ class DetectableClassifier(BaseDetectable):
         self.prevalence = prevalence
         self.event = event
         self.random_state = random_state
+        self.terms = terms
+        self.reference = reference
         self.categorical = categorical
         self.covariance = covariance
         self.weight_type = weight_type
@@ -152,6 +174,7 @@ class DetectableClassifier(BaseDetectable):
         offset: Any = None,
         cluster: Any = None,
         trials: Any = None,
+        cause: Any = None,
     ) -> Self:
         """Fit by maximum likelihood, or under the penalty.
 
@@ -170,13 +193,18 @@ class DetectableClassifier(BaseDetectable):
             A label for each row. Rows that share one are dependent, and get clustered errors.
         trials
             How many trials each row stands for.
+        cause
+            A label for each event whose cause is known, and a gap elsewhere. Each cause becomes a
+            component; to give them different columns, name the `groups` for them.
         """
         self._check_parameters()
+        causes = None if cause is None else Causes.read(cause, self.groups)
+        per_row = {"offset": offset, "cluster": cluster, "trials": trials}
         with single_threaded_blas():
             data = self._load(
-                X, y, sample_weight=sample_weight, offset=offset, cluster=cluster, trials=trials
+                X, y, sample_weight=sample_weight, cause=causes and causes.codes, **per_row
             )
-            problem = self._problem(data, penalised=self.alpha > 0)
+            problem = self._problem(data, causes, penalised=self.alpha > 0)
             record = self._describe(data, *self._estimate(problem))
         count = len(problem.groups.names)
         if count > 1 and problem.groups.free and record.loss.model.exchangeable(count):
@@ -189,6 +217,10 @@ class DetectableClassifier(BaseDetectable):
         """The estimated parameter of `combine`, if `estimate_shape` asked for it."""
         return self._record.shape
 
+    def _load(self, X: TableLike, y: Any, **options: Any) -> Data:
+        reference = {} if self.reference is None else self.reference
+        return super()._load(X, y, reference=reference, **options)
+
     def _check_parameters(self) -> None:
         check_number("alpha", self.alpha, 0)
         check_number("l1_ratio", self.l1_ratio, 0, 1)
@@ -196,14 +228,20 @@ class DetectableClassifier(BaseDetectable):
         check_choice("covariance", self.covariance, ("auto", "observed", "expected", "sandwich"))
         check_count("n_starts", self.n_starts)
 
-    def _problem(self, data: Data, *, penalised: bool) -> _Problem:
-        model = DetectableModel(self.link, self.combine)
-        groups = resolve_groups(self.groups, data, self.n_clusters)
-        model.check_groups(len(groups.names))
+    def _problem(self, data: Data, causes: Causes | None, *, penalised: bool) -> _Problem:
+        model, groups = DetectableModel(self.link, self.combine), self.groups
+        if causes is not None:
+            causes.check(data.rows, model)
+            if self.estimate_shape or self.covariance == "expected":
+                raise InputError("cause= does not go with estimate_shape or expected information.")
+            groups = causes.groups(groups, data.encoder.names)
         # A penalty shares an effect among collinear terms, as glmnet's does, so they stay.
-        groups, encoder = without_redundant(groups, data, combinations=not penalised)
+        found = Specification.of(
+            data, groups, self.terms, self.n_clusters, combinations=not penalised
+        )
+        model.check_groups(len(found.groups.names))
         loss = likelihood.bernoulli_loss(model, data.rows, self.prevalence)
-        return _Problem(encoder, groups, Objective(data.rows, loss, encoder.scaling), data.design)
+        return _Problem(found, Objective(found.rows, loss, found.whole.scaling), data.design)
 
     def _estimate(self, problem: _Problem) -> tuple[_Problem, Fit, ShapeEstimate | None]:
         if not self.estimate_shape:
@@ -240,7 +278,7 @@ class DetectableClassifier(BaseDetectable):
             notes.append(Finding("too many columns", text))
         if self.bias_reduction is True and (len(members) > 1 or self.alpha > 0 or too_wide):
             raise InputError("bias_reduction=True needs one group and no penalty.")
-        columns = [term.column for term in problem.encoder.terms]
+        columns = [term.column for term in problem.terms]
         if len(members) == 1:
             fit = likelihood.fit_one_score(objective, penalty, columns, self.bias_reduction)
         else:
@@ -269,7 +307,7 @@ class DetectableClassifier(BaseDetectable):
             fit = replace(fit, warnings=(*fit.warnings, shape.warning))
         estimates = Estimates(
             problem.groups.names,
-            tuple(term.name for term in problem.encoder.terms),
+            tuple(term.name for term in problem.terms),
             objective.scaling,
             coef,
             fit.penalty.active(coef),
@@ -278,12 +316,14 @@ class DetectableClassifier(BaseDetectable):
             covariance,
         )
         record = Record(
-            problem.encoder,
+            problem.specified.encoder,
             data.outcome,
             data.rows.totals,
             loss,
             fit.penalty,
             estimates,
+            problem.specified.added,
+            given=data.design.given,
             robust=likelihood.is_robust(data.rows, self.covariance, counts=counts),
             bias_reduced=fit.firth_information is not None,
             weights_are_counts=counts,
@@ -292,7 +332,8 @@ class DetectableClassifier(BaseDetectable):
         facts = {"alpha": self.alpha, "l1_ratio": self.l1_ratio} if self.alpha else {}
         fit = replace(fit, warnings=fit.warnings + data.design.ignored_copies(data.rows.totals))
         warnings = likelihood.warn_about(fit, data.rows, int(estimates.estimated.sum()))
-        return described(record, facts, errors, warnings)
+        record = described(record, facts, errors, warnings, problem.specified.notes())
+        return with_refits(record, data.rows)
 
     def profile_intervals(
         self,
@@ -302,6 +343,7 @@ class DetectableClassifier(BaseDetectable):
         offset: Any = None,
         *,
         trials: Any = None,
+        cause: Any = None,
         terms: Sequence[str] | None = None,
         level: float = 0.95,
     ) -> Table:
@@ -311,9 +353,32 @@ class DetectableClassifier(BaseDetectable):
         to some of `term_names_` and ``"(intercept)"``.
         """
         block = self._record.training_rows(
-            X, y, sample_weight=sample_weight, offset=offset, trials=trials
+            X, y, sample_weight=sample_weight, offset=offset, trials=trials, cause=cause
         )
-        return refitting.profile(self._record, block, terms, level)
+        with single_threaded_blas():
+            return profiles.profile(self._record, MemoryRows(block), terms, level)
+
+    def test_terms(
+        self,
+        X: TableLike,
+        y: Any,
+        sample_weight: Any = None,
+        offset: Any = None,
+        cluster: Any = None,
+        *,
+        trials: Any = None,
+        cause: Any = None,
+    ) -> Table:
+        """One joint test for each column and added term, on the training data again.
+
+        Each is tested together with the added terms that contain it, and in all components, so no
+        test depends on a reference level. The tests are by likelihood ratio, penalised after
+        Firth's adjustment, and Wald's under sandwich errors. The title says which.
+        """
+        per_row = {"offset": offset, "cluster": cluster, "trials": trials, "cause": cause}
+        block = self._record.training_rows(X, y, sample_weight=sample_weight, **per_row)
+        with single_threaded_blas():
+            return profiles.joint_tests(self._record, MemoryRows(block))
 
     def path(
         self,
@@ -332,7 +397,7 @@ class DetectableClassifier(BaseDetectable):
         """
         self._check_parameters()
         data = self._load(X, y, sample_weight=sample_weight, offset=offset, trials=trials)
-        problem = self._problem(data, penalised=True)
+        problem = self._problem(data, None, penalised=True)
         objective, members = problem.objective, problem.groups.members
         total = data.rows.totals.weight.sum()
         intercepts = likelihood.flat_intercepts(objective, len(members))
@@ -352,7 +417,7 @@ class DetectableClassifier(BaseDetectable):
         fits = follow(objective, penalties, start, 1e-4 * data.rows.mean_weight)
         coef, values = zip(*((fit.coef, -fit.value) for fit in fits), strict=True)
         raw = objective.scaling.to_raw(np.array(coef[order]))
-        names = tuple(term.name for term in problem.encoder.terms)
+        names = tuple(term.name for term in problem.terms)
         return PenaltyPath(
             grid, raw[..., 1:], raw[..., 0], np.array(values[order]), names, objective.scaling.scale
         )

@@ -88,7 +88,9 @@ def effects_of(record: Record, names: Sequence[str], x: Matrix) -> tuple[Array, 
     """
     basis, estimates = record.curves, record.estimates
     if not isinstance(basis, Basis):
-        z = record.terms(x if basis is None else dense(x)) @ estimates.raw[:, 1:].T
+        if basis is not None:  # other columns stay at their means
+            x = dense(x) + [term.mean * (term.column not in names) for term in record.encoder.terms]
+        z = record.terms(x) @ estimates.raw[:, 1:].T
         return (z[1:] - z[0]).T, []
     assert record.tuned is not None
     read = (set(columns_read(block, record.encoder.terms)) for block in basis.blocks)

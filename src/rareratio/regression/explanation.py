@@ -6,6 +6,7 @@ import numpy as np
 
 from rareratio.base.types import Array, Matrix
 from rareratio.regression.record import Record
+from rareratio.terms.added import AddedTerms
 from rareratio.terms.basis import Basis
 from rareratio.terms.names import OTHER_COLUMNS, columns_read
 from rareratio.theory.model import DetectableModel
@@ -25,7 +26,13 @@ def parts(record: Record, x: Matrix, raw: Array) -> Iterator[Part]:
         for k, b, values in basis.parts(x, slopes):
             yield k, columns_read(basis.blocks[b], terms), values - means[k, b]
         return
-    matrix, by_column = record.terms(x), dict[str, list[int]]()
+    if isinstance(basis, AddedTerms):
+        for place, moved, values in basis.centred(x, record.term_means):
+            columns = tuple(terms[j].column for j in sorted(moved))
+            for k in np.flatnonzero(raw[:, 1 + place]).tolist():
+                yield k, columns, values * raw[k, 1 + place]
+        basis = None
+    matrix, by_column = x if basis is None else basis(x), dict[str, list[int]]()
     read = range(len(terms)) if basis is None or basis.columns is None else basis.columns.tolist()
     for position, j in enumerate(read):
         by_column.setdefault(terms[j].column, []).append(position)
@@ -92,3 +99,17 @@ def reasons(record: Record, raw: Array, x: Matrix, offset: Array | None) -> Arra
     found += sizes * (left / np.maximum(sizes.sum(axis=0), 1e-300))
     found[0] = total - found[1:].sum(axis=0)
     return found.T
+
+
+def column_sizes(record: Record) -> Array:
+    """See `feature_importances_` of the classifiers."""
+    terms, basis = record.encoder.terms, record.curves
+    if isinstance(basis, Basis):
+        read = [columns_read(block, terms) for block in basis.blocks for _ in range(block.size)]
+    else:
+        read = [tuple(factor.column for factor in term) for term in record.term_factors]
+    squares = dict.fromkeys((*record.encoder.names, OTHER_COLUMNS), 0.0)
+    for columns, square in zip(read, (record.estimates.coef[:, 1:] ** 2).sum(axis=0), strict=True):
+        for name in columns:
+            squares[name] += square
+    return np.sqrt([squares[name] for name in record.encoder.names])

@@ -104,7 +104,10 @@ def fit_components(
 ) -> Fit:
     """The best of several starts. Separable events get a weak ridge, which keeps them finite."""
     intercepts = flat_intercepts(objective, len(penalty.free))
-    start, sample = best_start(objective, penalty, intercepts, n_starts, seed)
+    if "cause" in objective.rows.preview(1).values:  # causes pull equal components apart
+        start, sample = flat_start(penalty.free[:, 1:], intercepts), None
+    else:
+        start, sample = best_start(objective, penalty, intercepts, n_starts, seed)
     solution, used = polish(objective, penalty, start, loss_of(objective).model.attribution, sample)
     if penalty.l1.any() or penalty.l2.any() or not used.l2.any():
         return Fit(solution, used)

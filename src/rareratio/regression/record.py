@@ -16,6 +16,7 @@ from rareratio.numerics.losses import Bernoulli
 from rareratio.numerics.objective import scores
 from rareratio.numerics.penalties import Penalty
 from rareratio.numerics.rows import Block, Totals
+from rareratio.regression.causes import Causes
 from rareratio.regression.trees import Trees
 from rareratio.tables.columns import Source
 from rareratio.tables.copies import find_copies
@@ -23,7 +24,9 @@ from rareratio.tables.design import Design
 from rareratio.tables.encoder import Encoder
 from rareratio.tables.intake import encoded_rows
 from rareratio.tables.outcome import Outcome
+from rareratio.terms.added import AddedTerms
 from rareratio.terms.basis import Basis
+from rareratio.terms.formula import Factor
 from rareratio.terms.standard import StandardColumns
 
 
@@ -56,7 +59,7 @@ class Record:
     loss: Bernoulli
     penalty: Penalty
     estimates: Estimates
-    curves: Basis | StandardColumns | None = None
+    curves: Basis | StandardColumns | AddedTerms | None = None
     ranges: Array | None = None
     robust: bool = False
     bias_reduced: bool = False
@@ -74,6 +77,18 @@ class Record:
     def terms(self, x: Matrix) -> Matrix:
         """The terms of the scores, from encoded rows. Those of a basis are standardised."""
         return x if self.curves is None else self.curves(x)
+
+    @property
+    def term_factors(self) -> list[tuple[Factor, ...]]:
+        """What each term of a specified model belongs to: a column, or an added term."""
+        terms, added = self.encoder.terms, self.curves
+        plain: list[tuple[Factor, ...]] = [(Factor(term.column),) for term in terms]
+        return plain + (added.factors(terms) if isinstance(added, AddedTerms) else [])
+
+    @property
+    def has_causes(self) -> bool:
+        """Whether the components are recorded causes."""
+        return "cause" in self.given
 
     def scores(self, x: Matrix, raw: Array, offset: Array | None = None) -> Array:
         """The (n, K) scores of encoded rows, under coefficients in the terms' own units."""
@@ -126,6 +141,10 @@ class Record:
         """The training table again, for methods that refit."""
         weights = per_row["sample_weight"] if per_row["trials"] is None else per_row["trials"]
         self.check_given(**per_row | {"sample_weight": weights})
+        if per_row["cause"] is not None:
+            if not self.has_causes:
+                raise InputError("The model was fitted without cause=, so leave it out here too.")
+            per_row["cause"] = Causes.read(per_row["cause"], self.estimates.component_names).codes
         Source.of(X)  # a Dask table is refused
         rows = encoded_rows(self.encoder, self.outcome, X, y=y, **per_row)
         if not np.array_equal(found := rows.totals.count, self.totals.count):

@@ -1,19 +1,15 @@
-"""Profile and bootstrap intervals for a fitted classifier."""
+"""Bootstrap intervals for a fitted classifier."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from rareratio.base.checks import check_column, check_count, check_number
+from rareratio.base.checks import check_count, check_number
 from rareratio.base.display import Summary, Table
-from rareratio.base.errors import InputError
 from rareratio.base.types import Array, Matrix, TableLike
 from rareratio.fitting.components import WEAK_RIDGE, prior_unit
-from rareratio.fitting.estimates import normal_quantile
-from rareratio.fitting.firth import reduce_bias
-from rareratio.fitting.intervals import profile_end, resampled
+from rareratio.fitting.intervals import resampled
 from rareratio.fitting.ridge_fit import RidgeFit
 from rareratio.numerics.objective import Objective
 from rareratio.numerics.rows import Block, MemoryRows
@@ -22,7 +18,6 @@ from rareratio.numerics.solver import minimise
 from rareratio.regression.likelihood import fit_one_score
 from rareratio.regression.record import Record
 from rareratio.terms.basis import Basis
-from rareratio.theory import links
 from rareratio.theory.model import DetectableModel
 
 
@@ -109,62 +104,3 @@ def bootstrap(record: Record, block: Block, count: int, seed: int) -> Bootstrap:
     count = check_count("n_resamples", count, 2)
     draws = resampled(block, refit, count, seed, counts=record.weights_are_counts)
     return Bootstrap(record, estimates.scaling.to_raw(draws), tuple(models))
-
-
-def profile(record: Record, block: Block, terms: Sequence[str] | None, level: float) -> Table:
-    estimates, quantile = record.estimates, normal_quantile(level)
-    _check_profile(record)
-    names = ("(intercept)", *estimates.term_names)
-    wanted = [check_column(name, names, "the model's terms") for name in terms or names]
-    shown = estimates.estimated & np.isin(names, wanted)
-    errors, ends = estimates.standard_errors, []
-    for k, j in zip(*shown.nonzero(), strict=True):
-        # An intercept is the score where all terms are zero, so it is profiled uncentred.
-        scaling = Scaling(estimates.scaling.centre * (j > 0), estimates.scaling.scale)
-        unit = scaling.scale[j - 1] if j else 1.0
-        objective = Objective(MemoryRows(block), record.loss, scaling)
-        refit, best = _Constrained(record, objective), scaling.from_raw(estimates.raw)
-        walds = np.array([-1, 1]) * quantile * errors[k, j] * unit
-        ends.append([profile_end(refit, best, (k, j), wald, quantile) / unit for wald in walds])
-    low, high = np.reshape(ends, (-1, 2)).T
-    columns = {
-        **estimates.labels(shown),
-        "estimate": estimates.raw[shown],
-        "low": low,
-        "high": high,
-    }
-    kind = "penalised profile" if record.bias_reduced else "profile"
-    return Table(f"Coefficients, with {level:.0%} {kind}-likelihood intervals", columns)
-
-
-def _check_profile(record: Record) -> None:
-    if record.estimates.covariance is None:
-        reason = "after a penalty or a search"
-    elif record.robust:
-        reason = "with sampling weights, clusters or sandwich errors"
-    elif record.bias_reduced and record.loss.model.link != links.Logit():
-        reason = "for bias-reduced fits under links other than the logit"
-    else:
-        return
-    raise InputError(f"Profile intervals are not valid {reason}. Use bootstrap(X, y) instead.")
-
-
-@dataclass(frozen=True, eq=False)
-class _Constrained:
-    """Refits with one coefficient held. Firth's logit fit adds Jeffreys' penalty to the loss."""
-
-    record: Record
-    objective: Objective
-
-    def __call__(self, start: Array, position: tuple[int, int]) -> tuple[Array, float]:
-        whole = self.record.penalty
-        held = replace(whole, free=whole.free.copy())
-        held.free[position] = False
-        if self.record.shape is not None and self.record.shape.estimated:
-            fit, _ = self.record.shape.refit(self.objective, held, start)
-            return fit.coef, fit.value
-        if not self.record.bias_reduced:
-            fit = minimise(self.objective, held, start, tolerance=1e-9, warm=True)
-            return fit.coef, fit.value
-        fit, information = reduce_bias(self.objective, held, start, whole.free)
-        return fit.coef, fit.value - np.linalg.slogdet(information)[1] / 2

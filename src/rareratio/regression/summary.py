@@ -1,6 +1,6 @@
 """A fitted classifier in words and tables."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -10,10 +10,13 @@ from scipy import special
 from rareratio.base.display import Summary, Table
 from rareratio.base.findings import Finding, in_python
 from rareratio.fitting.estimates import normal_quantile
-from rareratio.numerics.gram import dense
-from rareratio.numerics.rows import Block
+from rareratio.numerics.rows import Block, MemoryRows, Rows
+from rareratio.regression.averages import share_errors
+from rareratio.regression.causes import ASSUMPTION
+from rareratio.regression.profiles import can_profile_quickly, firth_table
 from rareratio.regression.record import Record
 from rareratio.regression.wording import Effect, leading_words, read_effects
+from rareratio.terms.added import AddedTerms
 from rareratio.theory import links, predictors
 
 _NOT_CAUSES = "Components are patterns among the events; they need not be causes."
@@ -24,35 +27,74 @@ _MOST_SHAPES = 2
 def summarise(record: Record, level: float) -> Summary:
     """The record's summary, with the tables that it lacks. Intervals are of this `level`."""
     estimates, stored = record.estimates, record.summary.tables
+    if level != 0.95 and "components" in stored and "std error" in stored["components"].columns:
+        stored = stored | {"components": _with_intervals(stored["components"], level)}
     if record.tuned is not None:
-        tables = stored | {"columns": record.encoder.describe()}
-        if len(estimates.coef) > 1 and level != 0.95:
-            tables["components"] = _with_intervals(stored["components"], level)
-        return replace(record.summary, tables=tables)
+        return replace(record.summary, tables=stored | {"columns": record.encoder.describe()})
     tables = {"components": estimates.component_table()} if len(estimates.coef) > 1 else {}
-    coefficients = {"coefficients": estimates.coefficient_table(level, _ratio_name(record))}
+    coefficients = {"coefficients": _coefficients(record, level)}
     tables |= coefficients | {"columns": record.encoder.describe()} | stored
     return replace(record.summary, tables=tables if level == 0.95 else tables | coefficients)
 
 
 def described(
-    record: Record, facts: dict[str, Any], errors: str | None, warnings: Iterable[Finding]
+    record: Record,
+    facts: dict[str, Any],
+    errors: str | None,
+    warnings: Iterable[Finding],
+    remarks: Iterable[str] = (),
 ) -> Record:
     """The record with its summary. `facts` tell of the fit, and `errors` of the standard errors."""
-    estimates, notes = record.estimates, list[str]()
+    estimates, notes = record.estimates, list(remarks)
     if estimates.covariance is None and (record.penalty.l1.any() or record.penalty.l2.any()):
         notes.append(
             "A penalty or a search chose these coefficients, which would invalidate standard "
             "errors and p-values." + in_python(" bootstrap() shows how much they vary.")
         )
-    if len(estimates.coef) > 1:
-        notes.append(_NOT_CAUSES)
+    notes += _component_notes(record)
     title, doubts = (
         f"Detectable model of the event {record.outcome.label!r}",
         record.encoder.warnings,
     )
     summary = Summary(title, _facts(record, facts, errors), {}, (*doubts, *warnings), tuple(notes))
     return replace(record, summary=summary)
+
+
+def with_refits(record: Record, rows: Rows) -> Record:
+    """The record with those tables of a specified model that need its encoded training rows."""
+    tables, estimates = {}, record.estimates
+    if record.has_causes and estimates.covariance is not None:
+        counted = rows.map(_counted, same_totals=True) if record.weights_are_counts else rows
+        leading = {"leading terms": estimates.component_table().columns["leading terms"]}
+        tables["components"] = _components(record, counted, **leading)
+    if can_profile_quickly(record, rows):
+        block = rows.collect()
+        tables["coefficients"] = firth_table(
+            record, MemoryRows(replace(block, x=record.terms(block.x))), _coefficients(record, 0.95)
+        )
+    return replace(record, summary=replace(record.summary, tables=tables))
+
+
+def _counted(block: Block) -> Block:
+    return block.carrying(count=block.weights)
+
+
+def _component_notes(record: Record) -> list[str]:
+    return [ASSUMPTION if record.has_causes else _NOT_CAUSES] * (len(record.estimates.coef) > 1)
+
+
+def _coefficients(record: Record, level: float) -> Table:
+    """The terms of a spline have no ratios, since none can change alone."""
+    table = record.estimates.coefficient_table(level, ratio := _ratio_name(record))
+    if ratio is None or not isinstance(record.curves, AddedTerms):
+        return table
+    curved = {f.column for term in record.term_factors for f in term if f.curved}
+    alone = np.array([True, *(curved.isdisjoint(f.column for f in t) for t in record.term_factors)])
+    shown = alone[record.estimates.estimated.nonzero()[1]]
+    names = {ratio, "ratio low", "ratio high"} & table.columns.keys()
+    return replace(
+        table, columns=table.columns | {n: np.where(shown, table[n], np.nan) for n in names}
+    )
 
 
 def described_in_words(
@@ -69,7 +111,12 @@ def described_in_words(
         facts["link"] = repr(link).removesuffix("()").lower()
     if count > 1:
         facts["components"] = count
-        tables["components"] = _components(record, sample, effects, n_events)
+        words = (", ".join(leading_words(effects, k)) for k in range(count))
+        raised = {"raised by": [said or "(a constant background)" for said in words]}
+        events = replace(sample.take(sample.event_rows), cluster=None)
+        events = events.scaled(np.full(2, n_events / events.weights.sum()))
+        rows = MemoryRows(events.carrying(count=events.weights))
+        tables["components"] = _components(record, rows, **raised)
     if count > 1 and model.combine != predictors.LogSumExp(1.0):
         facts["combined by"] = repr(model.combine)
     if record.tuned and record.tuned.trees:
@@ -85,7 +132,7 @@ def described_in_words(
         f"Shapes say what is added to {scale}{', after its number' * (count > 1)}. Importance is "
         "an effect's share of all that moves the log-odds, with events and other rows counting "
         "equally.",
-        *[_NOT_CAUSES] * (count > 1),
+        *_component_notes(record),
     )
     title = f"Detectable model of the event {record.outcome.label!r}"
     return replace(
@@ -101,33 +148,16 @@ def _shape(effect: Effect) -> str:
     return "; ".join(f"({k + 1}) {effect.shapes[k]}" for k in told[:_MOST_SHAPES]) + more
 
 
-def _components(record: Record, sample: Block, effects: Sequence[Effect], n_events: float) -> Table:
-    """A share is unsure as the events are a sample, and as the scores that share them out are."""
-    estimates, model, events = record.estimates, record.loss.model, sample.take(sample.event_rows)
-    assert record.tuned is not None
-    z, weights = (
-        record.scores(events.x, estimates.raw, events.offset),
-        events.weights / events.weights.sum(),
-    )
-    terms, shares = np.c_[np.ones(len(z)), dense(record.terms(events.x))], model.attribution(z)
-    changes = [
-        (model.attribution(z + nudge) - shares) / 1e-4 for nudge in 1e-4 * np.eye(z.shape[1])
-    ]
-    slopes = np.einsum("knj,nt->jkt", np.array(changes) * weights[:, None], terms)[
-        :, estimates.estimated
-    ]
-    variances = (slopes @ record.tuned.covariance * slopes).sum(axis=1)
-    variances += weights @ (shares - weights @ shares) ** 2 / n_events
-    words = (", ".join(leading_words(effects, k)) for k in range(len(variances)))
+def _components(record: Record, rows: Rows, **others: Any) -> Table:
+    """The shares of the events among these rows, and then the `others` columns."""
     columns = {
-        "component": estimates.component_names,
-        "share of events": estimates.shares,
-        "std error": np.sqrt(variances),
+        "component": record.estimates.component_names,
+        "share of events": record.estimates.shares,
+        "std error": share_errors(record, rows),
         "low": (),
         "high": (),
-        "raised by": [said or "(a constant background)" for said in words],
     }
-    return _with_intervals(Table("", columns), 0.95)
+    return _with_intervals(Table("", columns | others), 0.95)
 
 
 def _with_intervals(table: Table, level: float) -> Table:
@@ -177,6 +207,8 @@ def _ratio_name(record: Record) -> str | None:
     model, count = record.loss.model, len(record.estimates.coef)
     names = {links.Logit(): "odds ratio", links.CLogLog(): "hazard ratio"}
     name = names.get(model.group_links(count)[0])
-    if record.curves is not None or name is None or count == 1:
-        return name if record.curves is None else None
+    if not isinstance(record.curves, AddedTerms | None):
+        return None
+    if name is None or count == 1:
+        return name
     return f"component {name}" if model.combine == predictors.LogSumExp(1.0) else None

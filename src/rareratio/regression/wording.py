@@ -78,6 +78,8 @@ class _Reader:
             return [("any columns together", "")] + [("", "")] * (len(values) - 1)
         if columns == (OTHER_COLUMNS,):
             return [("many small slopes", "")] * len(values)
+        if len(columns) > 2:
+            return [("these columns together", "")] * len(values)
         if len(columns) == 2:
             return [(self._of_pair(columns, own), "") for own in values]
         name, encoder = columns[0], self.record.encoder

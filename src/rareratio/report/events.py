@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from sklearn.metrics import average_precision_score, log_loss, roc_auc_score
 
 from rareratio.base.display import Summary, Table
 from rareratio.base.errors import held_back
@@ -15,14 +14,16 @@ from rareratio.base.types import Array, Indices
 from rareratio.numerics.rows import Block
 from rareratio.regression.boosted_stage import WITH_TREES
 from rareratio.regression.effects import has_values
+from rareratio.regression.evaluation import Evaluation
 from rareratio.regression.stages import CLEAR_ERRORS
 from rareratio.regression.wording import Effect, leading_words, read_effects
 from rareratio.report import plots
+from rareratio.report.evaluation import OURS, performance_section
 from rareratio.report.held_out import NOT_TRIED, HeldOut, share_caught
 from rareratio.report.page import Chart, Highlight, Page, Section, details, in_words, percent
 from rareratio.report.plots.canvas import INK, colour
 
-OURS, LOGISTIC, CONSTANT = "this model", "plain logistic regression", "the event rate alone"
+LOGISTIC, CONSTANT = "plain logistic regression", "the event rate alone"
 
 _DESCRIBED_ROWS, _PROFILED_ROWS = 2_000, 100_000
 _TERMS_SHOWN, _COLUMNS_SHOWN, _COMPONENTS_SHOWN = 8, 6, 8
@@ -63,11 +64,15 @@ class EventReport:
         return read_effects(self.model.record_, sample)
 
     @cached_property
+    def evaluation(self) -> Evaluation | None:
+        """Of the model's held-out risks."""
+        held = self.held_out
+        return None if held is None else held.evaluation(held.predictions[OURS])
+
+    @property
     def _top_share(self) -> float:
-        """A round share of the rows, about large enough to hold all the events."""
-        assert self.held_out is not None
-        rate = np.average(self.held_out.event, weights=self.held_out.weight)
-        return next((share for share in (0.001, 0.01, 0.05, 0.1, 0.2) if share >= 0.9 * rate), 0.5)
+        assert self.evaluation is not None
+        return self.evaluation.budget
 
     @cached_property
     def performance(self) -> Table | None:
@@ -75,18 +80,16 @@ class EventReport:
         if self.held_out is None:
             return None
         event, weight, risks = self.held_out.event, self.held_out.weight, self.held_out.predictions
-        measures = {
-            "log-loss": log_loss,
-            "AUC": roc_auc_score,
-            "average precision": average_precision_score,
+        scored, top = [self.held_out.evaluation(r).scored for r in risks.values()], self._top_share
+        columns = {
+            "model": list(risks),
+            "log-loss": [own.log_loss().value for own in scored],
+            "AUC": [own.auc().value for own in scored],
+            "average precision": [own.average_precision().value for own in scored],
+            f"events in the riskiest {percent(top)}": [
+                share_caught(risk, event * weight, weight, top) for risk in risks.values()
+            ],
         }
-        columns: dict[str, Any] = {"model": list(risks)}
-        for name, measure in measures.items():
-            columns[name] = [measure(event, risk, sample_weight=weight) for risk in risks.values()]
-        caught = [
-            share_caught(risk, event * weight, weight, self._top_share) for risk in risks.values()
-        ]
-        columns[f"events in the riskiest {percent(self._top_share)}"] = caught
         return Table(f"Held-out performance ({self.held_out.how})", columns)
 
     def cautions(self) -> list[Finding]:
@@ -141,6 +144,13 @@ class EventReport:
         pairs = (
             (share, leading_words(self._effects, k)) for k, share in enumerate(self.model.shares_)
         )
+        if self.model.record_.has_causes:
+            named = zip(self.model.component_names_, pairs, strict=True)
+            parts = [
+                f"{name} ({percent(share)})" + f", more with {in_words(words)}" * bool(words)
+                for name, (share, words) in named
+            ]
+            return f"The events' causes are {'; '.join(parts[:_COMPONENTS_SHOWN])}."
         patterns = [(share, words) for share, words in pairs if words and share > 0.005]
         if not patterns:
             return "No column was found to change the risk."
@@ -182,28 +192,14 @@ class EventReport:
         ]
 
     def _accuracy(self) -> Section | None:
-        if self.held_out is None or self.performance is None:
+        if self.held_out is None or self.performance is None or self.evaluation is None:
             return None
-        event, weight, risks = self.held_out.event, self.held_out.weight, self.held_out.predictions
-        both = {name: risks[name] for name in (OURS, LOGISTIC)}
-        charts = [
-            Chart(
-                "Does it find the events?",
-                partial(plots.precision_recall, event, both, sample_weight=weight),
-                "Higher is better. Random alarms would follow the dashed line.",
-            ),
-            Chart(
-                "Can its risks be taken at face value?",
-                partial(plots.calibration, event, both[OURS], sample_weight=weight),
-                "Groups of rows, with 95% intervals. They should touch the dashed line.",
-            ),
-        ]
-        text = (
-            "Each row was predicted by a model that was fitted, and tuned, without it. Log-loss "
-            "measures the error of the risks, so lower is better. AUC is the chance that an event "
-            "is rated above a row without one."
+        lead = "Each row was predicted by a model that was fitted, and tuned, without it."
+        tables, rival = (
+            [self.performance, self.evaluation.metrics],
+            self.held_out.predictions[LOGISTIC],
         )
-        return Section("How well it predicts", text, charts, [self.performance])
+        return performance_section(self.evaluation, tables, lead, {LOGISTIC: rival})
 
     def _structure(self) -> Section | None:
         names = self.model.component_names_

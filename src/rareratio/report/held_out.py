@@ -15,6 +15,7 @@ from rareratio.base.types import Array, Indices, Mask, TableLike
 from rareratio.fitting.folds import Folds, draw_folds, later_folds
 from rareratio.fitting.observations import related
 from rareratio.numerics.rows import Block
+from rareratio.regression.evaluation import Evaluation
 from rareratio.tables.intake import load
 from rareratio.tables.outcome import target_outcome
 
@@ -46,6 +47,13 @@ class HeldOut:
     weight: Array
     predictions: dict[str, Array]
     how: str
+    cluster: Indices | None = None
+    count: Array | None = None
+
+    def evaluation(self, risk: Array) -> Evaluation:
+        """Of one risk for each of these rows."""
+        counted = {} if self.count is None else {"count": self.count}
+        return Evaluation(Block(None, self.event, self.weight, None, self.cluster, counted), risk)
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,9 +107,14 @@ class HoldOut:
                     return None
                 advance()
         held = np.concatenate([test for _, test in folds])
-        rows, times = self.positions[held], np.bincount(self.positions)
         joined = {name: np.concatenate(values) for name, values in parts.items()}
-        return HeldOut(rows, self.rows.event[held], weight[rows] / times[rows], joined, how)
+        return replace(self.held(held, weight), predictions=joined, how=how)
+
+    def held(self, some: Indices | slice, weight: Array) -> HeldOut:
+        """Some of the `rows`, which share the `weight` of the table's row that they came from."""
+        rows, own = self.positions[some], self.rows.take(some)
+        shared = weight[rows] / np.bincount(self.positions)[rows]
+        return HeldOut(rows, own.event, shared, {}, "", own.cluster, own.values.get("count"))
 
     def _gathered(self, train: Indices) -> Share:
         held = np.bincount(self.positions[train])

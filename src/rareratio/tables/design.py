@@ -124,6 +124,7 @@ def settle(rows: Rows, encoder: Encoder, kind: str | None, *, by_side: bool) -> 
         means = totals.weight / totals.count
         rows = rows.scaled(1 / (means if by_side else np.full(2, means.min())))
     held = {"sample_weight": some.weight, "offset": some.offset, "cluster": some.cluster}
+    held["cause"] = some.values.get("cause")
     given = tuple(name for name, values in held.items() if values is not None)
     copies = None if "cluster" in given else find_copies(rows, encoder, counts=kind == "counts")
     return rows, Design(kind, copies, given)

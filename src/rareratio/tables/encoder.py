@@ -1,8 +1,7 @@
 """The one encoder: from a table's columns to a matrix of terms, the same way every time."""
 
-import sys
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, TypeAlias
@@ -93,16 +92,6 @@ class Encoder:
             return replace(column, unit=own.unit, decimal=own.decimal, date_order=own.date_order)
 
         return replace(self, columns=tuple(map(spelt, self.columns)))
-
-    def by_column(self, slopes: Array, names: Sequence[str]) -> Array:
-        """The size of each column's slope, or of one that would move the score as its terms do."""
-        own = dict(zip(names, slopes.T, strict=True))
-        spread, unit = np.zeros((len(self.names), len(slopes))), np.ones(len(self.names))
-        place = {name: position for position, name in enumerate(self.names)}
-        for term in reversed(self.terms):
-            spread[place[term.column]] += (own.get(term.name, 0.0) * term.sd) ** 2
-            unit[place[term.column]] = term.sd or 1.0
-        return np.sqrt(spread.T) / unit
 
     def describe(self) -> Table:
         """Each column's inferred type, its share of missing values, and what was left out."""
@@ -220,25 +209,6 @@ class Encoder:
         return partitions.array(lambda part, o: apply(part, offset=o), example, offsets)
 
 
-class _Slopes:
-    """``coef_``, which has a slope for each term, but for scikit-learn's selectors each column.
-
-    They take the k-th slope for that of the k-th column, which gaps and categories upset, and they
-    give an estimator no way to say so.
-    """
-
-    def __get__(self, model: Any, kind: type | None = None) -> Any:
-        if (slopes := getattr(model, "__dict__", {}).get("coef_")) is None:
-            raise AttributeError("coef_ is set only by a fit.")
-        caller = sys._getframe(1).f_globals.get("__name__", "")
-        if not caller.startswith("sklearn.feature_selection"):
-            return slopes
-        return model.encoder_.by_column(slopes, model.term_names_)
-
-    def __set__(self, model: Any, slopes: Any) -> None:
-        vars(model)["coef_"] = slopes
-
-
 class ReadsTables:
     """The attributes by which scikit-learn knows what an estimator was fitted on."""
 
@@ -253,8 +223,6 @@ class ReadsTables:
         if not self.encoder_.by_name:
             raise AttributeError("feature_names_in_ is set only by a fit to a frame.")
         return np.array(self.encoder_.names, dtype=object)
-
-    coef_: Any = _Slopes()
 
 
 def _as_dense(x: Matrix, _: Array | None) -> Array:

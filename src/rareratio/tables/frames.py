@@ -48,6 +48,10 @@ class ArrayTable:
     def labels(self, position: int) -> Labels:
         return Labels.of(self.values(position))
 
+    def order(self, position: int) -> list[Any]:
+        """The levels of an ordered category, in order, and of any other column none."""
+        return []
+
     def matrix(self, positions: Sequence[int] | None) -> Matrix | None:
         """These columns, or all, as one array of numbers, if that is the quickest way to them."""
         if self.table.dtype.kind not in "fiub":
@@ -83,6 +87,10 @@ class Frame(ArrayTable):
 class PandasFrame(Frame):
     def series(self, position: int) -> Any:
         return self.table.iloc[:, position]
+
+    def order(self, position: int) -> list[Any]:
+        dtype = self._dtypes[position]
+        return dtype.categories.tolist() if getattr(dtype, "ordered", False) else []
 
     def spread(self) -> "Frame":
         pandas, table = sys.modules["pandas"], self.table
@@ -142,6 +150,10 @@ class PandasFrame(Frame):
 class PolarsFrame(Frame):
     def series(self, position: int) -> Any:
         return self.table.to_series(position)
+
+    def order(self, position: int) -> list[Any]:
+        dtype = self._dtypes[position]
+        return dtype.categories.to_list() if dtype == sys.modules["polars"].Enum else []
 
     def spread(self) -> "Frame":
         if _polars_lists().isdisjoint(map(type, self._dtypes)):

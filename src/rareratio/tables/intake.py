@@ -19,6 +19,7 @@ from rareratio.tables.encoder import Encoder
 from rareratio.tables.outcome import Outcome, label_weights, read_labels
 from rareratio.tables.per_row import PerRow, read_per_row, with_trials
 from rareratio.tables.profile import Profile
+from rareratio.tables.reference import named_references, with_references
 from rareratio.tables.schema import Column, Term
 from rareratio.tables.special import Cleaning, inspected, sampled_rows
 from rareratio.tables.stacking import Stacked
@@ -62,6 +63,7 @@ def load(
     allow_sparse: bool = False,
     weight_type: str = "auto",
     by_side: bool = False,
+    reference: Any = None,
     **per_row: Any,
 ) -> Data:
     """Check and encode a training table. `resolve` picks the event from the labels' weights.
@@ -69,12 +71,17 @@ def load(
     With `every_level` each category gets an indicator, and none serves as the reference.
     With `pooled`, levels of very few rows become one, and their names are forgotten.
     With `by_side`, events and other rows are two samples, whose weights each have their own unit.
+    With a `reference`, even an empty one, ordered categories keep their order.
     """
     table, given = with_trials(X, {"y": y, **per_row})
     if table.is_sparse and not allow_sparse:
         raise InputError("This estimator does not take sparse input; pass X.toarray().")
-    reader = table.reader(categorical)
-    declared = {reader.names[j] for j in column_positions(categorical, reader.names, "categorical")}
+    names = table.named.names
+    references = {} if reference is None else named_references(reference, names)
+    declared = {names[j] for j in column_positions(categorical, names, "categorical")} | {
+        *references
+    }
+    reader = table.reader(list(declared))
 
     def encoder_of(profile: Profile, some: Block, each: Pass) -> tuple[Encoder, str | None]:
         """From the profile and some of the rows, which also tell what the weights are."""
@@ -85,6 +92,8 @@ def load(
         encoder = (profile.of_counts() if kind == "counts" else profile).encoder(
             known, by_name=reader.by_name, declared=declared, every_level=every_level, pooled=pooled
         )
+        if reference is not None and any(column.levels for column in encoder.columns):
+            encoder = with_references(encoder, table.named, references)
         width = len(encoder.terms)
         mostly_indicators = width > 8 * len(reader.names) and width * profile.n_rows > 2_000_000
         stays_sparse = allow_sparse and (table.is_sparse or mostly_indicators)

@@ -17,10 +17,16 @@ _TRIALS = " If it counts events, or is their share, pass the counts as y, and tr
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """The two labels in sorted order, and the position of the one that marks the event."""
+    """The two labels in sorted order, and the position of the one that marks the event.
+
+    They came from a `column`, if its name is known. If that had more than two values, they say
+    whether it held this `value`.
+    """
 
     classes: Any
     position: int
+    column: str | None = None
+    value: str | None = None
 
     @property
     def label(self) -> Any:

@@ -85,6 +85,8 @@ def with_trials(X: TableLike, per_row: PerRow) -> tuple[Stacked, PerRow]:
         return one, per_row
     if per_row.get("sample_weight") is not None:
         raise InputError("Rows of trials cannot take weights too. Multiply both counts by them.")
+    if per_row.get("cause") is not None:
+        raise InputError("Rows of trials cannot have a cause. Give each cause a row, and a count.")
     twice: dict[str, Any] = {}
     for name, values in per_row.items():
         if one.is_lazy:

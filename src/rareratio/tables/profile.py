@@ -1,6 +1,5 @@
 """What one pass learns about a table's columns, and the encoder that follows from it."""
 
-import math
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import compress
@@ -18,7 +17,7 @@ from rareratio.tables.levels import LevelCounts
 from rareratio.tables.moments import Moments
 from rareratio.tables.notation import plain_word
 from rareratio.tables.ranges import rounded_outward
-from rareratio.tables.schema import MOST_LEVELS, Column, Term, level_term_name
+from rareratio.tables.schema import MOST_LEVELS, Column, Term, indicator
 from rareratio.tables.special import Cleaning
 
 
@@ -126,7 +125,7 @@ class Profile:
             levels = [None, *(map(known.shown, known.special) if known else ())]
             shares = {v: self.gaps.share((name, v)) for v in levels}
             kept = [v for v in levels if self.gaps.is_estimable((name, v))]
-            terms += [_indicator(name, "missing", v, shares[v]) for v in kept]
+            terms += [indicator(name, v, shares[v], "missing") for v in kept]
             found["rare_share"] = sum((shares[v] for v in levels if v not in kept), 0.0)
             found["missing_rate"] = shares[None]
         return replace(known, **found) if known else Column(name, kind, **found), terms
@@ -177,15 +176,10 @@ def _spellings(column: Column) -> Finding | None:
     return None
 
 
-def _indicator(column: str, kind: str, level: str | None, share: float) -> Term:
-    sd = math.sqrt(max(share * (1 - share), 0.0))
-    return Term(level_term_name(column, level), column, kind, share, sd, level)
-
-
 def _level_terms(name: str, shares: dict[str | None, float], every_level: bool) -> list[Term]:
     """Indicators against a reference: the first of two levels, or else the most common."""
     present: list[str | None] = [level for level in shares if level is not None]
     present = present or [None]
     reference = present[0] if len(present) <= 2 else max(present, key=shares.__getitem__)
     kept = [level for level in shares if every_level or level != reference or len(shares) == 1]
-    return [_indicator(name, "missing" if v is None else "level", v, shares[v]) for v in kept]
+    return [indicator(name, v, shares[v]) for v in kept]

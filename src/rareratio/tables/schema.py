@@ -1,5 +1,6 @@
 """What a model knows of its table: each column, and the terms that it is encoded as."""
 
+import math
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -109,6 +110,12 @@ class Term:
 def level_term_name(column: str, level: str | None) -> str:
     """The name of the indicator of a level, or of a gap."""
     return f"{column} missing" if level is None else f"{column}={level}"
+
+
+def indicator(column: str, level: str | None, share: float, kind: str = "level") -> Term:
+    """The term of a level, or of a gap, that this share of the rows have."""
+    sd, kind = math.sqrt(max(share * (1 - share), 0.0)), "missing" if level is None else kind
+    return Term(level_term_name(column, level), column, kind, share, sd, level)
 
 
 def level_groups(terms: Sequence[Term]) -> tuple[Indices, ...]:

@@ -29,6 +29,11 @@ class Event:
         """The event among the `labels`."""
         return self.value if self.is_binary else True
 
+    @property
+    def named_value(self) -> str | None:
+        """The event's value, if the `labels` do not show it."""
+        return None if self.is_binary else level_name(self.value)
+
     def labels(self, values: Any) -> Any:
         """What a model is fitted to: the values themselves, if there are only two."""
         return values if self.is_binary else values == self.value

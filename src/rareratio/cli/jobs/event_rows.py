@@ -13,7 +13,7 @@ from rareratio.base.types import Array, Indices, Mask
 from rareratio.cli.cluster import lazy_rows
 from rareratio.cli.inputs import read_columns, read_weights
 from rareratio.cli.jobs.event import Event, read_event, read_outcomes
-from rareratio.cli.jobs.per_row import read_clusters, read_log_exposure, read_times
+from rareratio.cli.jobs.per_row import read_causes, read_clusters, read_log_exposure, read_times
 from rareratio.cli.options.fit import EventModel
 from rareratio.cli.output import Log
 from rareratio.files.tables import TableFile
@@ -23,12 +23,14 @@ from rareratio.tables.per_row import outcome_counts
 
 @dataclass(frozen=True, eq=False)
 class EventRows:
-    """The rows that have an outcome. `per_row` has any weight, offset, cluster or time."""
+    """The rows that have an outcome. `per_row` has what else comes with them."""
 
     table: pl.DataFrame
     labels: Any
     event: Mask
     per_row: dict[str, Any]
+    #: Where each row is in the file.
+    positions: Indices
 
     @staticmethod
     def read(
@@ -44,11 +46,14 @@ class EventRows:
             "offset": (read_log_exposure, options.exposure),
             "cluster": (read_clusters, options.cluster),
             "time": (read_times, options.time),
+            "cause": (read_causes, options.cause),
         }
         per_row = {
             key: read(file, name, log, kept) for key, (read, name) in readers.items() if name
         }
-        rows = EventRows(table.filter(kept), labels, labels == event.label, per_row)
+        rows = EventRows(
+            table.filter(kept), labels, labels == event.label, per_row, np.flatnonzero(kept)
+        )
         return rows._by_outcome() if options.trials else rows
 
     def _by_outcome(self) -> "EventRows":
@@ -56,11 +61,17 @@ class EventRows:
         both = self.take(np.tile(np.arange(len(self.event)), 2))
         event = np.arange(len(both.event)) < len(self.event)
         counts = outcome_counts(event, both.labels / 1.0, both.per_row["sample_weight"])
-        return EventRows(both.table, event * 1, event, both.per_row | {"sample_weight": counts})
+        per_row = both.per_row | {"sample_weight": counts}
+        return replace(both, labels=event * 1, event=event, per_row=per_row)
 
     def take(self, rows: Indices) -> "EventRows":
         per_row = {name: values[rows] for name, values in self.per_row.items()}
-        return EventRows(self.table[rows], self.labels[rows], self.event[rows], per_row)
+        return EventRows(
+            self.table[rows], self.labels[rows], self.event[rows], per_row, self.positions[rows]
+        )
+
+    def without_causes(self) -> "EventRows":
+        return replace(self, per_row={k: v for k, v in self.per_row.items() if k != "cause"})
 
     def population_weight(self, prevalence: float | None) -> Array:
         """Weights under which the rows stand for the population that the risks are for."""
@@ -86,6 +97,10 @@ def read_event_of(file: TableFile, name: str, options: EventModel, log: Log) -> 
     """With trials, the column counts the events."""
     if len([*filter(None, (options.weights, options.counts, options.trials))]) > 1:
         raise InputError("Give only one of --weights, --counts and --trials.")
+    if options.cause and options.trials:
+        raise InputError(
+            "Rows of --trials cannot have a --cause. Give each cause a row, with --counts."
+        )
     if options.trials is None:
         return read_event(file, name, options.event_value, log)
     counts = read_columns(file.whole_column(name), [name], (), log).to_series()
@@ -106,6 +121,7 @@ def fit_on_disk(
         "offset": options.exposure,
         "cluster": options.cluster,
         "time": options.time,
+        "cause": options.cause,
     }
     frame = lazy_rows(file, [*names, event.column, *filter(None, columns.values())])
     frame = frame.dropna(subset=[event.column]) if event.n_empty else frame

@@ -20,7 +20,9 @@ from rareratio.cli.cluster import cluster_for
 from rareratio.cli.inputs import (
     open_tables,
     read_groups,
+    read_pairs,
     read_predictors,
+    read_term,
 )
 from rareratio.cli.jobs.event_rows import EventRows, fit_on_disk, read_event_of
 from rareratio.cli.options.fit import EventModel
@@ -36,7 +38,8 @@ from rareratio.report.drift import (
     date_column,
     failure_on_latest,
 )
-from rareratio.report.events import CONSTANT, LOGISTIC, OURS, EventReport
+from rareratio.report.evaluation import OURS
+from rareratio.report.events import CONSTANT, LOGISTIC, EventReport
 from rareratio.report.held_out import HoldOut, Method, Share
 
 _SIGNS = {"up": 1, "+1": 1, "1": 1, "down": -1, "-1": -1}
@@ -60,10 +63,18 @@ def run(
         options.trials,
         options.cluster,
         options.exposure,
+        options.cause,
     ]
     if options.time and file.find(options.time) not in map(file.find, columns.columns):
         reserved.append(options.time)
         log.note(f"{options.time!r} orders the rows, and is no predictor. --columns can list it.")
+    columns = replace(
+        columns,
+        categorical=(
+            *columns.categorical,
+            *read_pairs(file, options.reference, "--reference takes COLUMN=LEVEL"),
+        ),
+    )
     (table,), categorical = read_predictors([file], columns, log, reserved)
     rows = EventRows.read(file, table, event, options, log)
     estimator = _estimator(file, options, event.label, categorical)
@@ -73,13 +84,20 @@ def run(
             if file.on_disk
             else rows.fit(estimator)
         )
+    source = replace(model.record_.outcome, column=event.column, value=event.named_value)
+    model.record_ = replace(model.record_, outcome=source)
     # A fold must not read the weights in another way than the whole table did.
     estimator.set_params(weight_type="counts" if model.record_.weights_are_counts else "sampling")
     weight, offset = rows.population_weight(options.prevalence), rows.per_row.get("offset")
     with log.stage("Refitting, to try the model on held-out rows"):
         told = {"categorical": estimator.categorical, "weight_type": estimator.weight_type}
         plan = HoldOut.of(
-            rows.table, rows.event, options.folds, options.seed, **told, **rows.per_row
+            rows.table,
+            rows.event,
+            options.folds,
+            options.seed,
+            **told,
+            **rows.without_causes().per_row,
         )
         held_out = plan.run(_methods(estimator, rows, weight), weight, len(model.encoder_.terms))
         drift = (
@@ -107,23 +125,28 @@ def _estimator(file: TableFile, options: EventModel, label: Any, categorical: li
         "weight_type": "counts" if options.counts or options.trials else "auto",
         "random_state": options.seed,
     }
-    if options.groups:
+    if options.groups or options.terms or options.reference or options.cause:
         if options.monotone or options.interactions != "pairs":
-            raise InputError("--interactions and --monotone are for a fit without --groups.")
-        return rr.DetectableClassifier(read_groups(file, options.groups), **shared)
+            raise InputError(
+                "--interactions and --monotone do not go with --groups, --terms or --reference."
+            )
+        return rr.DetectableClassifier(
+            read_groups(file, options.groups) if options.groups else 1,
+            terms=[read_term(file, word) for word in options.terms] or None,
+            reference=read_pairs(file, options.reference, "--reference takes COLUMN=LEVEL") or None,
+            **shared,
+        )
     signs = _signs(file, options.monotone) or None
     return rr.DetectableClassifierCV(interactions=options.interactions, monotone=signs, **shared)
 
 
 def _signs(file: TableFile, words: Sequence[str]) -> dict[str | int, int]:
     """The value of ``--monotone``."""
-    signs: dict[str | int, int] = {}
-    for word in words:
-        name, _, way = word.rpartition("=")
-        if not name or way not in _SIGNS:
-            raise InputError(f"--monotone takes COLUMN=up or COLUMN=down; got {word!r}.")
-        signs[file.find(name)] = _SIGNS[way]
-    return signs
+    form = "--monotone takes COLUMN=up or COLUMN=down"
+    ways = read_pairs(file, words, form)
+    if wrong := [way for way in ways.values() if way not in _SIGNS]:
+        raise InputError(f"{form}; got {wrong[0]!r}.")
+    return {name: _SIGNS[way] for name, way in ways.items()}
 
 
 def _with_trees(estimator: Any, rows: EventRows) -> Table | None:
@@ -146,7 +169,7 @@ def _methods(estimator: Any, rows: EventRows, weight: Array) -> dict[str, Method
 
     return {
         OURS: partial(rows.held_out_risk, estimator),
-        LOGISTIC: partial(rows.held_out_risk, plain),
+        LOGISTIC: partial(rows.without_causes().held_out_risk, plain),
         CONSTANT: constant,
     }
 
@@ -194,7 +217,9 @@ def _leaks(rows: EventRows, event: str) -> list[Finding]:
 def _summary(report: EventReport, n_unknown: int) -> Summary:
     summary = report.summary
     unknown = {"rows left out, with no outcome": n_unknown} if n_unknown else {}
-    held_out = {} if report.performance is None else {"held_out": report.performance}
+    held_out = {}
+    if report.performance is not None and report.evaluation is not None:
+        held_out = {"held_out": report.performance, "held_out_metrics": report.evaluation.metrics}
     return replace(
         summary,
         title=f"Detectable model of {report.event}",

@@ -1,4 +1,6 @@
-"""Columns that say something about each row, and are no predictors: clusters, exposures, times."""
+"""Columns that say something about each row, and are no predictors: clusters, times, causes."""
+
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -24,7 +26,7 @@ def read_log_exposure(file: TableFile, name: str, log: Log, kept: Mask | slice =
     if not column.dtype.is_numeric():
         raise InputError(f"The exposures in {name!r} must be numbers.")
     values = column.cast(pl.Float64).to_numpy()[kept]
-    _refuse(~(values > 0), file, kept, f"The exposures in {name!r} must be above 0")
+    refuse_rows(~(values > 0), file, kept, f"The exposures in {name!r} must be above 0")
     return np.log(values)
 
 
@@ -34,11 +36,17 @@ def read_times(file: TableFile, name: str, log: Log, kept: Mask | slice = ALL) -
     if not (column.dtype.is_numeric() or column.dtype.is_temporal()):
         raise InputError(f"The times in {name!r} must be dates or numbers.")
     values = column.to_physical().cast(pl.Float64).to_numpy()[kept]
-    _refuse(np.isnan(values), file, kept, f"Every row needs a time in {name!r}")
+    refuse_rows(np.isnan(values), file, kept, f"Every row needs a time in {name!r}")
     return values
 
 
-def _refuse(wrong: Mask, file: TableFile, kept: Mask | slice, rule: str) -> None:
+def read_causes(file: TableFile, name: str, log: Log, kept: Mask | slice = ALL) -> Any:
+    """Each row's cause as text, or None."""
+    return read_columns(file, [name], [name], log).to_series().cast(pl.String).to_numpy()[kept]
+
+
+def refuse_rows(wrong: Mask, file: TableFile, kept: Mask | slice, rule: str) -> None:
+    """An error that names the first of the `kept` rows that breaks a rule."""
     if wrong.any():
         row = file.layout.rows.to_numpy()[kept][wrong.argmax()]
         raise InputError(

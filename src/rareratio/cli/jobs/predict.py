@@ -46,7 +46,7 @@ def run(
     def blocks() -> Iterator[pl.DataFrame]:
         for part in file.parts():
             offset = [read_log_exposure(part, exposure, log)] if exposure else []
-            values = predict(_read_for(model, part, log), *offset)
+            values = predict(read_for(model, part, log), *offset)
             sizes.append(len(values))
             yield with_result(part, pl.Series(name, values), log)
 
@@ -62,7 +62,7 @@ def run(
     log.say_cautions()
 
 
-def _read_for(model: Any, file: TableFile, log: Log) -> pl.DataFrame:
+def read_for(model: Any, file: TableFile, log: Log) -> pl.DataFrame:
     """The model's columns, read as they were read for the fit."""
     encoder = model.encoder_
     known = {c.name: c for c in encoder.columns if c.name in encoder.types or not encoder.by_name}

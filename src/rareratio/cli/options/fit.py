@@ -24,6 +24,12 @@ class EventModel:
         The value that marks the event. By default it is 1, true or yes, or else the rarer value.
     groups
         Fix the components: a number, "cluster", or lists like heat=temp,flow wear=hours,load.
+    terms
+        Add interactions and splines, like sex:age "spline(age)". This fits as --groups 1 does.
+    reference
+        The level that the others are set against, like grade=low. This fits as --groups 1 does.
+    cause
+        A column with the cause of some events, and empty elsewhere. Each becomes a component.
     interactions
         Plain curves (none), a few effects of pairs (pairs), or unrestricted trees too (all).
     monotone
@@ -52,6 +58,9 @@ class EventModel:
 
     event_value: str | None = None
     groups: Names = ()
+    terms: Names = ()
+    reference: Names = ()
+    cause: str | None = None
     interactions: Literal["none", "pairs", "all"] = "pairs"
     monotone: Names = ()
     link: Literal["logit", "cloglog", "probit", "loglog", "cauchit"] = "logit"

@@ -2,7 +2,13 @@
 
 from rareratio.report.plots.effects import effect, effect_sizes
 from rareratio.report.plots.models import coefficients, components, penalty_path
-from rareratio.report.plots.performance import calibration, capture, precision_recall, risk_profile
+from rareratio.report.plots.performance import (
+    calibration,
+    capture,
+    decision_curve,
+    precision_recall,
+    risk_profile,
+)
 from rareratio.report.plots.ratios import importance, ratio_contours, response
 from rareratio.report.plots.shift import balance, distributions, weights
 
@@ -12,6 +18,7 @@ __all__ = [
     "capture",
     "coefficients",
     "components",
+    "decision_curve",
     "distributions",
     "effect",
     "effect_sizes",

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from scipy.special import betaincinv
 from sklearn.metrics import precision_recall_curve
 
 from rareratio.base.checks import check_row_values, check_weights
 from rareratio.base.errors import InputError
 from rareratio.base.types import Array, Mask, TableLike
+from rareratio.fitting.metrics import Scored
 from rareratio.report.held_out import capture_curve
 from rareratio.report.plots.binning import group_rows
 from rareratio.report.plots.canvas import (
@@ -25,7 +25,6 @@ from rareratio.report.plots.canvas import (
     mark_values,
 )
 
-_MOST_BINS = 10
 _FEWEST_ROWS = 10
 _DRAWN_POINTS = 400
 
@@ -53,11 +52,16 @@ def calibration(y: Any, risk: Any, *, sample_weight: Any = None, ax: Axes | None
     'Predicted risk'
     """
     event, risks, weight = _checked(y, risk, sample_weight)
+    groups = {name: Scored(own, 1.0 * event, weight).calibration() for name, own in risks.items()}
+    return draw_calibration(groups, ax=ax)
+
+
+def draw_calibration(groups: Mapping[str, Array], *, ax: Axes | None = None) -> Axes:
+    """Each model's groups, as `Scored.calibration` gives them."""
     ax, lines, lowest = axes(ax, "Predicted risk", "Observed rate"), {}, 0.1
-    for position, (name, values) in enumerate(risks.items()):
-        predicted, observed, low, high = calibration_groups(event, values, weight)
+    for position, (name, (predicted, observed, low, high)) in enumerate(groups.items()):
         floor = max(min(predicted.min(), observed[observed > 0].min()) / 2, 1e-9)
-        lowest, shade = min(lowest, floor), _colour(position, len(risks))
+        lowest, shade = min(lowest, floor), _colour(position, len(groups))
         observed = np.where(observed > 0, observed, np.nan)  # only the interval shows
         ax.vlines(predicted, np.maximum(low, 1e-12), high, color=shade, lw=1, zorder=3 - position)
         (lines[name],) = ax.plot(predicted, observed, "o", color=shade, ms=5, zorder=3 - position)
@@ -71,18 +75,34 @@ def calibration(y: Any, risk: Any, *, sample_weight: Any = None, ax: Axes | None
     return ax
 
 
-def calibration_groups(event: Mask, risk: Array, weight: Array) -> tuple[Array, ...]:
-    """Each group's mean risk, its rate of events, and the Jeffreys interval of that rate."""
-    levels, place = np.unique(risk, return_inverse=True)
-    # The square root spreads the groups over low and high risks alike.
-    mass = np.cumsum(np.bincount(place, weight) * np.sqrt(levels + 1e-12))
-    n_bins = int(np.clip(event.sum() // 5, 2, _MOST_BINS))
-    group = np.minimum((n_bins * mass / mass[-1]).astype(int), n_bins - 1)[place]
-    sums = np.array([np.bincount(group, weight * x) for x in (1, risk, event, weight)])
-    total, predicted, observed, squares = sums[:, sums[0] > 0]
-    rate, size = observed / total, total**2 / squares
-    low, high = (betaincinv(rate * size + 0.5, (1 - rate) * size + 0.5, q) for q in (0.025, 0.975))
-    return predicted / total, rate, np.minimum(low, rate), np.maximum(high, rate)
+def decision_curve(y: Any, risk: Any, *, sample_weight: Any = None, ax: Axes | None = None) -> Axes:
+    """The net benefit of acting on all rows whose risk reaches a threshold.
+
+    That is true alerts less false ones, for each row, with a false alert valued at the odds of the
+    threshold. The dashed line is for acting on every row, and 0 for acting on none. The parameters
+    are those of `calibration`.
+
+    Examples
+    --------
+    >>> decision_curve([0, 0, 1, 0, 1], [0.1, 0.2, 0.4, 0.5, 0.9]).get_ylabel()
+    'Net benefit'
+    """
+    event, risks, weight = _checked(y, risk, sample_weight)
+    ax, lines = axes(ax, "Risk from which to act", "Net benefit"), {}
+    rate = float(np.average(event, weights=weight))
+    highest = max(float(np.quantile(values[event], 0.9)) for values in risks.values())
+    thresholds = np.linspace(0, min(max(highest, 2 * rate), 0.95), _DRAWN_POINTS)
+    for position, (name, values) in enumerate(risks.items()):
+        benefit = Scored(values, 1.0 * event, weight).net_benefit(thresholds)
+        shade, order = _colour(position, len(risks)), 3 - position / len(risks)
+        (lines[name],) = ax.plot(thresholds, benefit, color=shade, zorder=order)
+    ax.plot(thresholds, (rate - thresholds) / (1 - thresholds), color=GREY, lw=0.8, ls="--")
+    ax.axhline(0, color=GREY, lw=0.8)
+    ax.set(xlim=(0, thresholds[-1]), ylim=(-0.2 * rate, 1.1 * rate))
+    ax.xaxis.set_major_formatter(PERCENT)
+    if len(lines) > 1:
+        legend(ax, lines)
+    return ax
 
 
 def precision_recall(
