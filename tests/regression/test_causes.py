@@ -8,6 +8,10 @@ from numpy.testing import assert_allclose
 from scipy import optimize, special
 
 import rareratio as rr
+from rareratio.fitting.working_set import WorkingSet
+from rareratio.numerics.losses import Bernoulli
+from rareratio.numerics.rows import Block
+from rareratio.theory.model import DetectableModel
 from rareratio.theory.predictors import LogSumExp
 
 NAMES = np.array([None, "heat", "wear"], object)
@@ -106,7 +110,7 @@ def test_intervals_of_shares_and_effects_cover():
     assert_allclose(np.mean(covered, axis=0), 0.945, atol=0.05)  # over two standard errors
 
 
-@pytest.mark.parametrize("estimator", [rr.DetectableClassifier])
+@pytest.mark.parametrize("estimator", [rr.DetectableClassifier, rr.DetectableClassifierCV])
 @pytest.mark.parametrize(
     ("change", "options", "words"),
     [
@@ -133,3 +137,29 @@ def test_groups_must_be_the_causes(groups):
     X, y, cause, _ = machines(400)
     with pytest.raises(rr.InputError, match="causes"):
         rr.DetectableClassifier(groups).fit(X, y, cause=cause)
+
+
+@pytest.mark.parametrize("link", ["logit", "cloglog"])
+def test_the_default_model_gives_each_cause_its_own_shape(link, tmp_path):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(4_000, 3)), columns=["t", "h", "noise"])
+    scores = np.c_[np.zeros(len(X)), -4 + X.t**2, -3.5 + 1.5 * X.h]
+    kind = (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
+    cause = NAMES[kind * (rng.random(len(X)) < 0.3)]
+    rr.save(rr.DetectableClassifierCV(link=link).fit(X, kind > 0, cause=cause), tmp_path / "m.json")
+    model = rr.load(tmp_path / "m.json")
+    chances = model.attribution(X[kind > 0])[:, np.argsort(model.component_names_)]
+    assert np.abs(chances - special.softmax(scores[kind > 0, 1:], axis=1)).mean() < 0.05
+    summary = model.summary()
+    effects = summary.tables["effects"].columns
+    assert effects["shape"][effects["effect"].index("h")].startswith("(wear)")
+    assert "assumed not to depend on the cause" in " ".join(summary.notes)
+
+
+def test_the_tuners_information_is_exact_when_it_knows_the_causes():
+    # Equal scores, and a share of the rows with each cause that is just what the scores expect.
+    sample = Block(np.zeros((3, 0)), np.array([False, True, True]))
+    sample = sample.carrying(cause=np.array([-1.0, 0, 1]))
+    working = WorkingSet(sample, Bernoulli(DetectableModel("logit")), np.zeros(2))
+    working.expand()
+    assert_allclose(working.hessian, 3 * (np.eye(2) / 3 - 1 / 9))

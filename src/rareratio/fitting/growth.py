@@ -57,7 +57,7 @@ class Growth:
         used = tuner.active[k] & basis.of_kind("linear", "square", "smooth", "rough", "step")
         # A rough curve imitates a step, so it is no rival here: the two compete in the tuner.
         is_rival = tuner.by_term(~basis.of_kind("rough")[None], True)[0]
-        curvature = working.roots[k] ** 2
+        curvature = working.curvature[k]
         for j in np.intersect1d(first[used], self._variables.curved).tolist():
             if j not in self._cuts:
                 self._cuts[j] = Cuts.of(self._variables, j)
@@ -85,7 +85,7 @@ class Growth:
         }
         working, terms = tuner.working, self._variables.terms
         factors = [self._factor(j) for j in columns]
-        evidence = promising_pairs(factors, working.residuals[k], working.roots[k] ** 2)
+        evidence = promising_pairs(factors, working.residuals[k], working.curvature[k])
         return [
             (-round(float(evidence[a, b]), 2), k, i, j)
             for (a, i), (b, j) in combinations(enumerate(columns), 2)

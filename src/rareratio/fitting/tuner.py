@@ -52,12 +52,12 @@ class Tuner:
         z: Inputs,
         sample: Block,
         loss: Loss,
-        intercept: float = 0.0,
+        intercepts: Array | float = 0.0,
         prior: Callable[[Candidates], Prior] = SparsePrior,
     ) -> None:
-        """One score with no terms. `z` is the sample's rows."""
+        """A score with no terms for each intercept. `z` is the sample's rows."""
         self._z, self.make_prior, self.basis = z, prior, Basis(z.standard, ())
-        self.working = WorkingSet(sample, loss, np.array([intercept]))
+        self.working = WorkingSet(sample, loss, np.atleast_1d(intercepts))
         shape = len(self.working.coef), 0
         self.allowed, self.active, self._untried = np.zeros((3, *shape), bool)
         self.variance, self.wide_variance = np.zeros((2, *shape))

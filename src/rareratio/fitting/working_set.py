@@ -3,11 +3,12 @@
 A Hessian costs as much as dozens of gradients here, and it only has to guide the steps. So it is
 taken seldom, and in single precision on long samples. A row's outcome depends on its scores through
 one number, so its information has rank one, and several scores need just one matrix product.
+Only the few rows with a recorded cause need more.
 """
 
 from copy import copy
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy import sparse
@@ -16,7 +17,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from rareratio.base.types import Array, Indices, Mask, Matrix
 from rareratio.fitting.observations import left_out_change
-from rareratio.numerics.losses import Loss
+from rareratio.numerics.losses import Bernoulli, Loss
 from rareratio.numerics.rows import Block
 
 _MOST_DOUBLE_ROWS = 1_000
@@ -109,32 +110,45 @@ class WorkingSet:
         """The sum over the rows of every term times these values."""
         return np.concatenate([run @ values.astype(self.dtype) for run in self._runs], dtype=float)
 
+    def _with_offset(self, scores: Array) -> Array:
+        return (scores if self.sample.offset is None else scores + self.sample.offset).T
+
     def _evaluate(self, scores: Array, order: int) -> Any:
-        offset = self.sample.offset
-        return self.loss.log_likelihood(
-            (scores if offset is None else scores + offset).T, self.sample, order
-        )
+        return self.loss.log_likelihood(self._with_offset(scores), self.sample, order)
 
     def move_to(self, coef: Array, scores: Array | None = None, rows: Any = None) -> None:
         self.coef, self.scores = coef, self._times(coef) if scores is None else scores
         rows = rows or self._evaluate(self.scores, 1)
         self.row_losses, self.residuals = -rows.value, self.sample.weights * rows.gradient.T
         self.value = float(self.sample.weights @ self.row_losses)
-        self._roots: Array | None = None
+        self._roots: list[Array] = []
+
+    @property
+    def _all_roots(self) -> list[Array]:
+        """Each row's information is the sum of the outer products of these (K, n) arrays."""
+        if not self._roots:
+            z = self._with_offset(self.scores)
+            rows: Any = self.loss.log_likelihood(z, replace(self.sample, values={}), 2)
+            total = np.maximum(-self.sample.weights * rows.hessian.T.sum(axis=(0, 1)), 0.0)
+            slopes = np.abs(rows.gradient.T) + 1e-300
+            self._roots = [slopes / slopes.sum(axis=0) * np.sqrt(total)]
+            if "cause" in self.sample.values:
+                self._roots += list(cast(Bernoulli, self.loss).cause_roots(z, self.sample))
+        return self._roots
 
     @property
     def roots(self) -> Array:
-        """Each row's information is the outer product of its K roots."""
-        if self._roots is None:
-            rows = self._evaluate(self.scores, 2)
-            total = np.maximum(-self.sample.weights * rows.hessian.T.sum(axis=(0, 1)), 0.0)
-            slopes = np.abs(rows.gradient.T) + 1e-300
-            self._roots = slopes / slopes.sum(axis=0) * np.sqrt(total)
-        return self._roots
+        """The information in a row's outcome is the outer product of its K roots."""
+        return self._all_roots[0]
+
+    @property
+    def curvature(self) -> Array:
+        """Each row's information on each score, of shape (K, n)."""
+        return sum((own**2 for own in self._all_roots[1:]), self.roots**2)
 
     def screen(self) -> tuple[Array, Array]:
         """The curvature and slope of the log-likelihood in each term, with just an intercept."""
-        curvature = _without_denormals(self.roots**2, self.dtype).T
+        curvature = _without_denormals(self.curvature, self.dtype).T
         both = np.hstack([curvature, _without_denormals(self.residuals, self.dtype).T])
         sums, slopes = np.split(np.vstack([run @ both for run in self._runs]).T.astype(float), 2)
         squares = np.vstack([run @ curvature for run in self._squares]).T
@@ -151,15 +165,16 @@ class WorkingSet:
 
     def expand(self) -> None:
         """Take the Hessian here."""
-        rows = np.flatnonzero(self.roots.sum(axis=0) ** 2 > 1e-8)
-        rooted = self._rooted(
-            self.roots, rows if 4 * len(rows) < 3 * len(self.sample) else slice(None)
-        )
-        self.hessian = (rooted @ rooted.T).astype(float)
-        self.hessian.flat[:: len(rooted) + 1] *= 1 + 20 * float(np.finfo(self.dtype).eps)
+        self.hessian = np.zeros((len(self._x),) * 2)
+        for roots in self._all_roots:
+            rows = np.flatnonzero(np.abs(roots).sum(axis=0) > 1e-4)
+            few = 4 * len(rows) < 3 * len(self.sample)
+            rooted = self._rooted(roots, rows if few else slice(None))
+            self.hessian += rooted @ rooted.T
+        self.hessian.flat[:: len(self._x) + 1] *= 1 + 20 * float(np.finfo(self.dtype).eps)
         self.diagonal = np.zeros(self.coef.shape)
         for k, at, terms in self._sparse:
-            self.diagonal[k, at] = terms.power(2) @ self.roots[k] ** 2
+            self.diagonal[k, at] = terms.power(2) @ self.curvature[k]
 
     def _factor(self, ridge: Array) -> Array:
         """The Cholesky factor of the penalised Hessian, with more ridge if rounding needs it."""
@@ -190,8 +205,9 @@ class WorkingSet:
 
         def curvature(step: Array) -> Array:
             step = step.reshape(ridge.shape)
-            along = (self.roots * self._times(step)).sum(axis=0)
-            return self.sums(self.roots * along) + ridge * step
+            change = self._times(step)
+            along = np.sum([own * (own * change).sum(axis=0) for own in self._all_roots], axis=0)
+            return self.sums(along) + ridge * step
 
         if not self._sparse:
             return roughly(gradient)

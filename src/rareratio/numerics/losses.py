@@ -104,6 +104,12 @@ class Bernoulli:
         plain = [(own * z).sum(axis=1), own, 0.0]
         return Derivatives(*(tau * (a - b) for a, b in zip(plain, pooled, strict=False)))
 
+    def cause_roots(self, z: Array, block: Block) -> Array:
+        """K arrays of shape (K, n), whose outer products sum to what a recorded cause tells."""
+        shares, known = self.model.attribution(z).T, block["cause"] != MASKED
+        size = self.model.combine.tau * np.sqrt(block.weights * known * shares)
+        return size[:, None] * (np.eye(len(shares))[:, :, None] - shares)
+
 
 @dataclass(frozen=True)
 class TwoSampleLogistic:

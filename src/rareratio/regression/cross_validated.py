@@ -24,6 +24,7 @@ from rareratio.numerics.losses import Bernoulli
 from rareratio.numerics.rows import Block
 from rareratio.regression.base import BaseDetectable
 from rareratio.regression.boosted_stage import add_trees
+from rareratio.regression.causes import Causes
 from rareratio.regression.likelihood import bernoulli_loss, too_few_events
 from rareratio.regression.record import Record
 from rareratio.regression.stages import N_STAGES, Stages
@@ -141,6 +142,7 @@ class DetectableClassifierCV(BaseDetectable):
         groups: Any = None,
         trials: Any = None,
         time: Any = None,
+        cause: Any = None,
     ) -> Self:
         """Search and fit. The other arguments are as for `DetectableClassifier.fit`.
 
@@ -153,20 +155,33 @@ class DetectableClassifierCV(BaseDetectable):
         """
         model, seed = self._model(), check_seed(self.random_state)
         splits = self._own_splits(X, y, groups)
+        causes = None if cause is None else Causes.read(cause)
         tags = {
+            "cause": causes and causes.codes,
             "cluster": groups,
             "trials": trials,
             "time": time,
             "position": None if splits is None else np.arange(len(y)),
         }
         data = self._load(X, y, sample_weight=sample_weight, offset=offset, pooled=True, **tags)
+        if causes is not None:
+            causes.check(data.rows, model)
+            if self.interactions == "all":
+                raise InputError("Trees belong to no cause, so they cannot go with recorded ones.")
+        names = causes.names if causes else ()
         with single_threaded_blas():
             data, usable = _without_redundant(data)
-            self._store(self._fit(data, usable, model, splits, seed), data)
+            self._store(self._fit(data, usable, model, splits, seed, names), data)
         return self
 
     def _fit(
-        self, data: Data, usable: Mask, model: DetectableModel, splits: Folds | None, seed: int
+        self,
+        data: Data,
+        usable: Mask,
+        model: DetectableModel,
+        splits: Folds | None,
+        seed: int,
+        causes: tuple[str, ...],
     ) -> Record:
         rows, signs = observations(data), _signs(self.monotone, data.encoder)
         sample = _in_order(bounded_sample(rows, _SEARCH_ROWS, seed), usable)
@@ -180,13 +195,13 @@ class DetectableClassifierCV(BaseDetectable):
             sample, data.terms, tame=self.curves, usable=usable, apart=list(signs)
         )
         folds = tuning_folds(sample, self.cv, 0) if splits is None else given_folds(sample, splits)
-        stages = Stages(variables, sample, sample_loss, folds)
+        stages = Stages(variables, sample, sample_loss, folds, len(causes) or 1)
         most = min(self.max_groups, int(sample.totals.weight[1]) // _EVENTS_PER_COMPONENT)
         with progress("Searching", N_STAGES, self.verbose) as advance:
             stage = stages.best(
                 curved=self.curves,
                 paired=self.curves and self.interactions != "none",
-                most_scores=1 if self.interactions == "none" else most,
+                most_scores=1 if causes or self.interactions == "none" else most,
                 advance=advance,
             )
         if self.interactions == "all" and folds:
@@ -194,7 +209,7 @@ class DetectableClassifierCV(BaseDetectable):
             if boosted := add_trees(stage, variables, bags, signs):
                 stages.tried.append(stage := boosted)
         self.cv_results_ = stages.table(stage)
-        record = tuned_record(stage, data, rows, loss, signs)
+        record = tuned_record(stage, data, rows, loss, signs, causes)
         record = replace(with_totals(record, data.rows), ranges=_ranges(sample, variables))
         few = thinned(sample, _DESCRIBED_ROWS, _DESCRIBED_ROWS)
         cautions = map(warn, _cautions(data, folds, int(usable.sum())))
@@ -258,7 +273,9 @@ def _in_order(sample: Block, usable: Mask) -> Block:
     spans = np.ravel(dense(x.max(axis=0)) - dense(x.min(axis=0)))
     direction = np.random.default_rng(0).uniform(1, 2, len(spans)) / np.where(spans > 0, spans, 1)
     place = x @ direction if sparse.issparse(x) else RowKeys(x.min(axis=0), direction)(x)
-    return sample.take(np.lexsort((sample.weights, place, sample.event)))
+    return sample.take(
+        np.lexsort((sample.values.get("cause", sample.event), sample.weights, place, sample.event))
+    )
 
 
 def _cautions(data: Data, folds: Folds, n_terms: int) -> tuple[Finding, ...]:

@@ -72,10 +72,13 @@ class Stage:
 class Stages:
     """A constant, then lines, then curves and steps, then pairs, then components."""
 
-    def __init__(self, variables: Variables, sample: Block, loss: Bernoulli, folds: Folds) -> None:
+    def __init__(
+        self, variables: Variables, sample: Block, loss: Bernoulli, folds: Folds, n_scores: int = 1
+    ) -> None:
+        """There are several scores from the start only if recorded causes tell them apart."""
         self._variables, self._sample, self._loss, self._folds = variables, sample, loss, folds
         self._growth = Growth(variables)
-        self._tuner = Tuner(variables.z, sample, loss, self._intercepts(1)[0])
+        self._tuner = Tuner(variables.z, sample, loss, self._intercepts(n_scores))
         self._null = self._tuner.working.value
         self._held = np.zeros(len(sample))
         for _, test in folds:

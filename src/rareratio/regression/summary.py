@@ -1,6 +1,6 @@
 """A fitted classifier in words and tables."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -121,15 +121,16 @@ def described_in_words(
         facts["combined by"] = repr(model.combine)
     if record.tuned and record.tuned.trees:
         facts["share of the trees"] = next(round(e.importance, 3) for e in effects if not e.columns)
+    labels = record.estimates.component_names if record.has_causes else range(1, count + 1)
     columns = {
         "effect": [effect.name for effect in effects],
         "importance": [round(effect.importance, 3) for effect in effects],
-        "shape": list(map(_shape, effects)),
+        "shape": [_shape(effect, labels) for effect in effects],
     }
     tables["effects"] = Table("Effects", columns)
     scale = "the log-odds" if count == 1 and link == links.Logit() else "a score"
     notes = (
-        f"Shapes say what is added to {scale}{', after its number' * (count > 1)}. Importance is "
+        f"Shapes say what is added to {scale}{', after its component' * (count > 1)}. Importance is "
         "an effect's share of all that moves the log-odds, with events and other rows counting "
         "equally.",
         *_component_notes(record),
@@ -140,12 +141,12 @@ def described_in_words(
     )
 
 
-def _shape(effect: Effect) -> str:
+def _shape(effect: Effect, labels: Sequence[Any]) -> str:
     told = [k for k in np.argsort(-effect.sizes, kind="stable") if effect.shapes[k]]
     if len(effect.shapes) == 1 or not told:
         return effect.shapes[0] or "slight"
     more = f"; and in {len(told) - _MOST_SHAPES} more" * (len(told) > _MOST_SHAPES)
-    return "; ".join(f"({k + 1}) {effect.shapes[k]}" for k in told[:_MOST_SHAPES]) + more
+    return "; ".join(f"({labels[k]}) {effect.shapes[k]}" for k in told[:_MOST_SHAPES]) + more
 
 
 def _components(record: Record, rows: Rows, **others: Any) -> Table:

@@ -10,7 +10,7 @@ from scipy import sparse
 from rareratio.base.types import Array, Indices, Mask, Matrix
 from rareratio.fitting.estimates import Estimates
 from rareratio.fitting.tuner import Tuner
-from rareratio.numerics.losses import Bernoulli
+from rareratio.numerics.losses import Bernoulli, with_causes
 from rareratio.numerics.rows import Block, Rows
 from rareratio.regression.record import Record, Tuned
 from rareratio.regression.stages import Stage
@@ -20,10 +20,16 @@ from rareratio.terms.names import named_terms
 
 
 def tuned_record(
-    stage: Stage, data: Data, rows: Rows, loss: Bernoulli, monotone: Mapping[int, int]
+    stage: Stage,
+    data: Data,
+    rows: Rows,
+    loss: Bernoulli,
+    monotone: Mapping[int, int],
+    causes: tuple[str, ...] = (),
 ) -> Record:
     """`rows` are the observations of the `data`. The basis keeps the line of every column."""
-    tuner = _by_share(_with_lines(stage.tuner, monotone), loss)
+    tuner = _with_lines(stage.tuner, monotone)
+    tuner = tuner if causes else _by_share(tuner, loss)
     working, kept = (
         tuner.working,
         tuner.active.any(axis=0) | tuner.basis.of_kind("linear", "levels"),
@@ -34,7 +40,7 @@ def tuned_record(
         refitted = tuner.fit(used).refit(rows, loss, 1e-3, monotone)
         fit.coef[:, tuner.by_term(used[None], True)[0, terms]] = refitted.coef
     names, scaling = named_terms(fit.basis, data.encoder.terms, data.encoder.columns)
-    components, penalty = component_names(len(fit.coef)), fit.penalty
+    components, penalty = causes or component_names(len(fit.coef)), fit.penalty
     estimates = Estimates(components, names, scaling, fit.coef, penalty.free, np.ones(1), np.nan)
     side = working.sample.event.astype(np.intp)
     population = working.sample.weights * (rows.totals.weight / working.sample.totals.weight)[side]
@@ -49,6 +55,7 @@ def tuned_record(
         penalty,
         estimates,
         fit.basis,
+        given=data.design.given,
         tuned=tuned,
     )
 
@@ -63,7 +70,7 @@ def with_totals(record: Record, rows: Rows) -> Record:
 def _block_totals(record: Record, block: Block) -> tuple[float, Array]:
     z, rows = record.scores(block.x, record.estimates.raw, block.offset), block.event_rows
     value = float(block.weights @ record.loss.log_likelihood(z, block, 0).value)
-    return value, block.weights[rows] @ record.loss.model.attribution(z)[rows]
+    return value, block.weights[rows] @ with_causes(record.loss.model.attribution(z), block)[rows]
 
 
 def _with_lines(tuner: Tuner, monotone: Mapping[int, int]) -> Tuner:

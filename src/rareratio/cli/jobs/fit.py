@@ -125,7 +125,7 @@ def _estimator(file: TableFile, options: EventModel, label: Any, categorical: li
         "weight_type": "counts" if options.counts or options.trials else "auto",
         "random_state": options.seed,
     }
-    if options.groups or options.terms or options.reference or options.cause:
+    if options.groups or options.terms or options.reference:
         if options.monotone or options.interactions != "pairs":
             raise InputError(
                 "--interactions and --monotone do not go with --groups, --terms or --reference."
@@ -151,7 +151,7 @@ def _signs(file: TableFile, words: Sequence[str]) -> dict[str | int, int]:
 
 def _with_trees(estimator: Any, rows: EventRows) -> Table | None:
     """The search's held-out losses, had it been free to add trees."""
-    if getattr(estimator, "interactions", "all") == "all":
+    if getattr(estimator, "interactions", "all") == "all" or "cause" in rows.per_row:
         return None
     with held_back():
         return rows.fit(clone(estimator).set_params(interactions="all")).cv_results_
