@@ -186,7 +186,7 @@ _LIKELIHOOD = Layout(
 _TUNED = Layout(
     Tuned,
     "means covariance monotone",
-    trees=("trees", Layout(Trees, "columns warp forest groups")),
+    trees=("trees", Layout(Trees, "columns warp forest groups discount")),
 )
 _REGRESSION = Layout(
     Record,

@@ -82,6 +82,7 @@ def reasons(record: Record, raw: Array, x: Matrix, offset: Array | None) -> Arra
         for name in columns:
             found[place[name]] += slopes[:, k] * values / len(columns)
     if record.tuned and (trees := record.tuned.trees):
+        found *= 1 - trees.discount
         for j, values in zip(trees.columns, trees.by_column(x).T, strict=False):
             found[place[record.encoder.terms[j].column]] += slopes.sum(axis=1) * values
     if offset is not None:

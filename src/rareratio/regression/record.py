@@ -97,7 +97,7 @@ class Record:
         coef = self.estimates.scaling.from_raw(raw)
         z = self.curves.score(x, coef[:, 1:].T) + coef[:, 0]
         if self.tuned is not None and self.tuned.trees is not None:
-            z += self.tuned.trees(x)[:, None]
+            z = (1 - self.tuned.trees.discount) * z + self.tuned.trees(x)[:, None]
         return z if offset is None else z + offset[:, None]
 
     @property
@@ -108,8 +108,8 @@ class Record:
     def mean_scores(self, raw: Array) -> Array:
         """The scores at the `term_means`."""
         coef = raw if self.tuned is None else self.estimates.scaling.from_raw(raw)
-        trees = self.tuned and self.tuned.trees
-        return coef[:, 0] + coef[:, 1:] @ self.term_means + (trees.forest.average if trees else 0.0)
+        z, trees = coef[:, 0] + coef[:, 1:] @ self.term_means, self.tuned and self.tuned.trees
+        return (1 - trees.discount) * z + trees.forest.average if trees else z
 
     def criterion(self, price: float) -> float:
         """Minus twice the log-likelihood, plus a price for each parameter."""

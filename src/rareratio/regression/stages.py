@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -24,7 +24,8 @@ N_STAGES = 4
 _PAIRS = "curves and pairs"
 #: Once some columns clearly matter, most others are expected to have a small effect too.
 _PLENTY = partial(SparsePrior, tilt=2.0)
-#: What a step or a pair gains in held-out log-likelihood by being picked from many, on all rows.
+#: A step or a pair was picked from many, on all rows. So half of its worth is put down to luck,
+#: up to this much log-likelihood.
 _LUCK = 1.0
 #: The least blocks go, as long as together they are worth this share of the loss or of the gain
 #: over a constant, whichever is less: in one score, and in components.
@@ -51,11 +52,11 @@ class Stage:
     def loss(self) -> float:
         return float(self.losses.sum())
 
-    @property
+    @cached_property
     def charged(self) -> float:
         """The loss, plus the luck of each step and pair, since those were picked on all rows."""
-        tuner = self.tuner
-        return self.loss + _LUCK * (tuner.active & tuner.basis.of_kind("step", "surface")).sum()
+        picked = self.tuner.sizes()[:, self.tuner.basis.of_kind("step", "surface")]
+        return self.loss + float(np.minimum(picked / 2, _LUCK).sum())
 
     def beats(self, other: "Stage", share: float = 0.0) -> bool:
         """Whether it gains this share of the other's loss, and more than chance could give."""
@@ -107,7 +108,7 @@ class Stages:
         if paired or most_scores > 1:
             growth.add_pairs(tuner)
             if curved and (tuner.active & tuner.basis.of_kind("surface")).any():
-                growth.add_steps(tuner, 1)
+                growth.add_steps(tuner, waves=1)
             best = self._better(best, _PAIRS, "surface")
         advance()
         # Components make columns act together, so they are sought only if pairs showed that.
@@ -143,9 +144,9 @@ class Stages:
         if tuner is None:
             return best
         if paired:
-            self._growth.add_pairs(tuner, 1)
+            self._growth.add_pairs(tuner, waves=3)
         if curved:
-            self._growth.add_steps(tuner, 1)
+            self._growth.add_steps(tuner, waves=1)
         stage = self._stage("components", tuner)
         is_simpler = stage.tuner.effective_df < best.tuner.effective_df
         return stage if stage.beats(best, 0.0 if is_simpler else _CLEAR_SHARE) else best

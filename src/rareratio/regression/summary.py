@@ -130,8 +130,8 @@ def described_in_words(
     tables["effects"] = Table("Effects", columns)
     scale = "the log-odds" if count == 1 and link == links.Logit() else "a score"
     notes = (
-        f"Shapes say what is added to {scale}{', after its component' * (count > 1)}. Importance is "
-        "an effect's share of all that moves the log-odds, with events and other rows counting "
+        f"Shapes say what is added to {scale}{', after its component' * (count > 1)}. Importance "
+        "is an effect's share of all that moves the log-odds, with events and other rows counting "
         "equally.",
         *_component_notes(record),
     )

@@ -11,12 +11,16 @@ from rareratio.terms.standard import StandardColumns
 
 @dataclass(frozen=True, eq=False)
 class Trees:
-    """A `forest` on some encoded `columns`, after their `warp`. `groups` are the categories."""
+    """A `forest` on some encoded `columns`, after their `warp`. `groups` are the categories.
+
+    It adds to every score, and takes the place of the share `discount` of it.
+    """
 
     columns: Indices
     warp: StandardColumns
     forest: Forest
     groups: tuple[Indices, ...]
+    discount: float
 
     def _averaged(self, function: Function, x: Matrix) -> Array:
         return LevelAverage(chain(self.warp, function), self.groups)(dense(x[:, self.columns]))

@@ -46,10 +46,9 @@ def read_effects(record: Record, sample: Block) -> list[Effect]:
     by_effect: dict[tuple[str, ...], Array] = {}
     for k, columns, values in parts(record, x, raw):
         by_effect.setdefault(columns, np.zeros(slopes.shape))[k] += values
-    if record.tuned and record.tuned.trees:
-        by_effect[()] = np.tile(
-            record.tuned.trees(x) - record.tuned.trees.forest.average, (len(slopes), 1)
-        )
+    if record.tuned and (trees := record.tuned.trees):
+        readable = sum(by_effect.values(), np.zeros(slopes.shape))
+        by_effect[()] = trees(x) - trees.forest.average - trees.discount * readable
     sizes = {key: weights @ np.abs((slopes * own).sum(axis=0)) for key, own in by_effect.items()}
     reader, effects = _Reader(record, x, weights), []
     for columns in sorted(sizes, key=lambda key: -sizes[key]):
