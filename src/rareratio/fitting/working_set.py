@@ -128,7 +128,8 @@ class WorkingSet:
         """Each row's information is the sum of the outer products of these (K, n) arrays."""
         if not self._roots:
             z = self._with_offset(self.scores)
-            rows: Any = self.loss.log_likelihood(z, replace(self.sample, values={}), 2)
+            values = {name: own for name, own in self.sample.values.items() if name != "cause"}
+            rows: Any = self.loss.log_likelihood(z, replace(self.sample, values=values), 2)
             total = np.maximum(-self.sample.weights * rows.hessian.T.sum(axis=(0, 1)), 0.0)
             slopes = np.abs(rows.gradient.T) + 1e-300
             self._roots = [slopes / slopes.sum(axis=0) * np.sqrt(total)]
