@@ -233,6 +233,20 @@ def test_an_average_effect_is_the_change_in_mean_risk(trial, model):
     assert 0 < effect.low < risks[1] - risks[0] < effect.high
 
 
+def test_a_column_that_the_default_model_dropped_keeps_the_interval_of_a_plain_fit(tmp_path):
+    rng = np.random.default_rng(1)
+    x = rng.normal(size=(2_000, 20))
+    x[:, 1] += x[:, 0]
+    y = rng.logistic(size=len(x)) < x[:, 0] - 2
+    rr.save(rr.DetectableClassifierCV().fit(x, y), tmp_path / "model.json")
+    models = rr.load(tmp_path / "model.json"), rr.DetectableClassifier().fit(x, y)
+    effects = [[model.average_effect(x, f"x{j}", (0, 1)) for model in models] for j in range(20)]
+    dropped = [pair for pair in effects if abs(pair[0].estimate) < 1e-12]
+    assert len(dropped) >= 3
+    for default, plain in dropped:
+        assert_allclose([default.low, default.high], [plain.low, plain.high], atol=0.003)
+
+
 @pytest.mark.parametrize(
     ("options", "words"),
     [

@@ -114,3 +114,17 @@ def test_faults_are_put_into_words(change, words):
 def test_bad_input_gets_one_line(arguments, words):
     with pytest.raises(rr.InputError, match=words):
         rr.evaluate(**{"y": [0, 1, 0], "risk": [0.1, 0.2, 0.3]} | arguments)
+
+
+def test_calibration_intervals_keep_what_oversampled_events_tell():
+    rng = np.random.default_rng(0)
+    risk = rng.uniform(0.001, 0.02, 200_000)
+    y = rng.random(len(risk)) < risk
+    kept = y | (rng.random(len(y)) < 0.02)
+    groups = rr.evaluate(y[kept], risk[kept], np.where(y, 1, 50)[kept]).tables["calibration"]
+    # A group has about 200 events and 300 or more other rows, so its rate is known to about 10%.
+    assert np.median(groups["high"] / groups["low"]) < 1.5
+    assert (
+        np.mean((groups["low"] < groups["predicted"]) & (groups["predicted"] < groups["high"]))
+        > 0.7
+    )

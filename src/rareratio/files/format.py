@@ -187,6 +187,7 @@ _TUNED = Layout(
     Tuned,
     "means covariance monotone",
     trees=("trees", Layout(Trees, "columns warp forest groups discount")),
+    relaxed=("relaxed", ESTIMATES),
 )
 _REGRESSION = Layout(
     Record,

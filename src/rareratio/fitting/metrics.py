@@ -198,11 +198,13 @@ class Scored:
         )
         used, total = total > 0, np.maximum(total, 1e-300)
         rate, size = observed / total, total**2 / np.maximum(squares, 1e-300)
+        gaps = self.weight * (self.outcome - rate[group])
+        spread = np.bincount(group, gaps * self._each(gaps), count)
         if cluster is not None:
-            gaps = self.weight * (self.outcome - rate[group])
             by_group = sparse.csr_array((gaps, (np.arange(len(gaps)), group)), (len(gaps), count))
-            clustered = (cluster_totals(cluster, by_group)[1] ** 2).sum(axis=0)
-            size /= np.maximum(clustered / np.maximum(rate * (1 - rate) * squares, 1e-300), 1)
+            spread = np.maximum(spread, (cluster_totals(cluster, by_group)[1] ** 2).sum(axis=0))
+        # Korn and Graubard's size: that of a simple sample in which the rate would vary as much.
+        np.divide(rate * (1 - rate) * total**2, spread, out=size, where=rate * (1 - rate) > 1e-12)
         tail = (1 - level) / 2
         low, high = (
             special.betaincinv(rate * size + 0.5, (1 - rate) * size + 0.5, q)

@@ -1,6 +1,6 @@
 """Averages of a fitted model over rows, with intervals by the delta method."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -23,7 +23,7 @@ from rareratio.terms.basis import Basis
 
 _NUDGE = 1e-5
 _NO_INTERVAL = Finding(
-    "no interval", "This fit has no standard errors, as after a penalty, so it has no interval."
+    "no interval", "A penalty or a search left this effect no standard error, and so no interval."
 )
 
 
@@ -69,20 +69,33 @@ def average_effect(
         raise InputError(f"Give two values of {column!r} to compare; got {values!r}.")
     cells = [_encoded(record.encoder, column, value) for value in values]
     _check_estimated(record.encoder, column, *cells)
-    totals = [rows.sum(partial(_risk_totals, record, own)) for own in cells]
-    risks = [float(total[0] / rows.totals.weight.sum()) for total in totals]
-    units = [total[0] if scale == "ratio" else rows.totals.weight.sum() for total in totals]
-    gradient, direct = (totals[1][k] / units[1] - totals[0][k] / units[0] for k in (1, 2))
-    error = float(np.sqrt(delta_variance(record, gradient, direct)))
-    if np.isnan(error):
+    risks, found, error = _contrast(record, rows, cells, scale)
+    centre = found
+    if record.tuned is not None and record.tuned.relaxed is not None:
+        relaxed = replace(record, estimates=record.tuned.relaxed)
+        _, centre, error = _contrast(relaxed, rows, cells, scale)
+    if np.isnan(error) or (not error and cells[0] != cells[1]):
         warn(_NO_INTERVAL)
-    found = np.log(risks[1] / risks[0]) if scale == "ratio" else risks[1] - risks[0]
-    ends = found + np.array([0, -error, error]) * normal_quantile(level)
+        error = np.nan
+    margin = error * normal_quantile(level)
+    ends = np.array([found, np.minimum(found, centre - margin), np.maximum(found, centre + margin)])
     estimate, low, high = (np.exp(ends) if scale == "ratio" else ends).tolist()
     first, second = values
     return AverageEffect(
         column, (first, second), (risks[0], risks[1]), scale, estimate, low, high, error, level
     )
+
+
+def _contrast(
+    record: Record, rows: Rows, cells: list[dict[int, float]], scale: str
+) -> tuple[list[float], float, float]:
+    """The two mean risks, their difference or log ratio, and its standard error."""
+    totals = [rows.sum(partial(_risk_totals, record, own)) for own in cells]
+    risks = [float(total[0] / rows.totals.weight.sum()) for total in totals]
+    units = [total[0] if scale == "ratio" else rows.totals.weight.sum() for total in totals]
+    gradient, direct = (totals[1][k] / units[1] - totals[0][k] / units[0] for k in (1, 2))
+    found = np.log(risks[1] / risks[0]) if scale == "ratio" else risks[1] - risks[0]
+    return risks, found, float(np.sqrt(delta_variance(record, gradient, direct)))
 
 
 def rows_to_average(record: Record, X: TableLike, sample_weight: Any, offset: Any) -> Rows:
@@ -159,7 +172,9 @@ def coefficient_gradient(record: Record, terms: Matrix, slopes: Array) -> Array:
 def delta_variance(record: Record, gradient: Array, direct: float = 0.0) -> float:
     """Of a figure with this gradient, and this `direct` slope in any estimated shape."""
     estimates, shape = record.estimates, record.shape
-    covariance = estimates.covariance if record.tuned is None else record.tuned.covariance
+    covariance = estimates.covariance
+    if covariance is None and record.tuned is not None:
+        covariance = record.tuned.covariance
     if covariance is None:
         return np.nan
     own = gradient[estimates.estimated]

@@ -256,6 +256,7 @@ class BaseDetectable(HasEstimates, ReadsTables, ClassifierMixin, BaseEstimator):
 
         The other columns stay as they are, so the effect is adjusted for them. `scale` is
         ``"difference"`` or ``"ratio"``. The interval is by the delta method, for these rows.
+        The default model takes it from a fit in which no column is dropped or shrunk to nothing.
         """
         rows = averages.rows_to_average(self._record, X, sample_weight, offset)
         return averages.average_effect(self._record, rows, column, values, scale, level)

@@ -35,12 +35,16 @@ class Tuned:
     """What the default model has besides: the training `means` of the terms of its basis, and the
     posterior `covariance` of the estimated coefficients. `monotone` has the sign that some encoded
     columns are held to. Any `trees` add to every score.
+
+    The `relaxed` fit has the line of every column, hardly shrunk. Intervals of average effects
+    come from it, since a column that the model dropped is not known to have no effect.
     """
 
     means: Array
     covariance: Matrix
     monotone: dict[int, int]
     trees: Trees | None = None
+    relaxed: Estimates | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,8 +15,14 @@ from rareratio.numerics.rows import Block, Rows
 from rareratio.regression.record import Record, Tuned
 from rareratio.regression.stages import Stage
 from rareratio.tables.intake import Data
+from rareratio.terms.blocks import is_sparse
 from rareratio.terms.groups import component_names
 from rareratio.terms.names import named_terms
+
+#: The prior variance of a standardised slope that is hardly shrunk.
+_VAGUE_VARIANCE = 4.0
+#: More coefficients would make the relaxed fit slow, and its covariance large to store.
+_MOST_RELAXED_TERMS = 400
 
 
 def tuned_record(
@@ -46,7 +52,7 @@ def tuned_record(
     population = working.sample.weights * (rows.totals.weight / working.sample.totals.weight)[side]
     means = working.term_sums(population / population.sum())[terms][1:]
     covariance = _covariance(tuner, rows.totals.information / working.sample.totals.information)
-    tuned = Tuned(means, covariance, dict(monotone), stage.trees)
+    tuned = Tuned(means, covariance, dict(monotone), stage.trees, _relaxed(tuner, estimates, terms))
     return Record(
         data.encoder,
         data.outcome,
@@ -82,6 +88,19 @@ def _with_lines(tuner: Tuner, monotone: Mapping[int, int]) -> Tuner:
         needed |= (tuner.active & reads & ~line).any(axis=1)[:, None] & line
     variance = np.where(needed, np.maximum(tuner.variance, 1.0), tuner.variance)
     return tuner if not needed.any() else _rescored(tuner, slice(None), needed, variance)
+
+
+def _relaxed(tuner: Tuner, estimates: Estimates, terms: Mask) -> Estimates | None:
+    """The fit to the sample, on these `terms`, with every line in every score."""
+    basis = tuner.basis
+    lines = basis.of_kind("linear", "levels") & ~np.array(list(map(is_sparse, basis.blocks)), bool)
+    if len(tuner.active) * (basis.sizes @ lines) > _MOST_RELAXED_TERMS:
+        return None
+    variance = np.where(lines, np.maximum(tuner.variance, _VAGUE_VARIANCE), tuner.variance)
+    free = _rescored(tuner, slice(None), lines, variance)
+    free.working.solve(free.ridge(), 0.01, 6)
+    coef, chosen = free.working.coef[:, terms], free.working.chosen[:, terms]
+    return replace(estimates, coef=coef, estimated=chosen, covariance=_covariance(free, 1.0))
 
 
 def _by_share(tuner: Tuner, loss: Bernoulli) -> Tuner:
