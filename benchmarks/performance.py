@@ -34,7 +34,7 @@ def cbpe(python, pairs):
 def ours(source, target):
     c = rr.compare(source=source.table, target=target.table)
     risks = {"source_risk": source.risk, "target_risk": target.risk}
-    return c.performance(source.outcome, **risks, target_events=target.outcome)
+    return c.performance(source.outcome, **risks, target_outcome=target.outcome)
 
 
 def main(python, trials=TRIALS) -> None:

@@ -98,8 +98,8 @@ def _intervals(design, seed):
     given, outcomes = draw_both(design, seed, SHIFT)
     c, (source, target) = rr.compare(**given), (outcomes[side] for side in ("source", "target"))
     risks = {f"{side}_risk": expit(given[side][:, 0] - 1) for side in outcomes}
-    auc = c.performance(source > 1, **risks, target_events=target > 1).of("AUC")
-    own = {name: given.get(f"source_{name}") for name in ("weight", "cluster")}
+    auc = c.performance(source > 1, **risks, target_outcome=target > 1).of("AUC")
+    own = {name: given.get(name) for name in ("source_weight", "source_cluster")}
     raked = rr.rake(given["source"], {0: SHIFT, 2: 0.0}, **own)
     mean, raked_mean = c.mean(source), raked.mean(source)
     return {

@@ -110,7 +110,7 @@ def test_performance_foresees_what_the_targets_outcomes_give(c):
     """The model ignores the plan, so it is too low on the target however it is calibrated."""
     before, risk = (expit(table["age"].to_numpy() - 1) for table in (SOURCE, TARGET))
     risks, events = {"source_risk": before, "target_risk": risk, "threshold": 0.4}, LATER > 2
-    found = c.performance(SPEND > 2, **risks)
+    found = c.performance(outcome=SPEND > 2, **risks)
     truths = {
         "AUC": metrics.roc_auc_score(events, risk),
         "average precision": metrics.average_precision_score(events, risk),
@@ -122,14 +122,14 @@ def test_performance_foresees_what_the_targets_outcomes_give(c):
         "recall": metrics.recall_score(events, risk >= 0.4),
         "accuracy": metrics.accuracy_score(events, risk >= 0.4),
     }
-    known = c.performance(SPEND > 2, **risks, target_events=events)
+    known = c.performance(SPEND > 2, **risks, target_outcome=events)
     for name, truth in truths.items():
         row, later = found.of(name), known.of(name)
         assert row["low"] < truth < row["high"] < row["low"] + 0.2, name
         assert later["observed"] == pytest.approx(truth)
         assert later["gap_low"] < 0 < later["gap_high"], name
     assert found.of("recall")["source"] < found.of("recall")["low"]
-    broken = c.performance(SPEND > 2, **risks, target_events=np.roll(events, 1))
+    broken = c.performance(SPEND > 2, **risks, target_outcome=np.roll(events, 1))
     assert broken.of("AUC")["gap_high"] < -0.2
 
 
@@ -139,7 +139,7 @@ def test_bad_values_are_named(c):
         "target_risk must hold probabilities": lambda: c.performance(
             SPEND > 2, **risks | {"target_risk": LATER}
         ),
-        "events must be 1 or True": lambda: c.performance(SPEND, **risks),
+        "outcome must be 1 or True": lambda: c.performance(SPEND, **risks),
         "both events and rows with no event": lambda: c.performance(SPEND > 99, **risks),
         "3,000 rows": lambda: c.gap(SPEND, SPEND),
         "missing in every row": lambda: c.mean(np.full(2000, np.nan)),

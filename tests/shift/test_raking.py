@@ -32,7 +32,7 @@ MARGINS = {
 )
 def test_it_agrees_with_the_survey_package(cap, first_weights, mean, error):
     """survey 4.5: ``calibrate(calfun = "raking", bounds = c(-Inf, cap))``, then ``svymean``."""
-    raked = rr.rake(SAMPLE, MARGINS, weight=DESIGN, cap=cap)
+    raked = rr.rake(source=SAMPLE, margins=MARGINS, source_weight=DESIGN, cap=cap)
     assert raked.weights[:4] == pytest.approx(first_weights, abs=1e-7)
     assert raked.balance["weighted"] == pytest.approx(raked.balance["target"], abs=1e-7)
     assert raked.mean(SPEND).estimate == pytest.approx(mean, abs=1e-7)
@@ -76,13 +76,13 @@ def test_copies_clusters_and_counts_are_what_they_stand_for():
     x = rng.normal(size=(200, 3))
     values, person = x[:, 0] + rng.normal(size=200), np.arange(200).repeat(rng.integers(2, 5, 200))
     counts, margins = np.bincount(person), {0: 0.3}
-    once = rr.rake(x, margins, weight=counts).mean(values)
+    once = rr.rake(x, margins, source_weight=counts).mean(values)
     visits = x[person] + 1e-6 * rng.normal(size=(len(person), 3))
-    for raked in (rr.rake(x[person], margins), rr.rake(visits, margins, cluster=person)):
+    for raked in (rr.rake(x[person], margins), rr.rake(visits, margins, source_cluster=person)):
         mean = raked.mean(values[person])
         assert mean.estimate == pytest.approx(once.estimate, abs=1e-5)
         assert mean.standard_error == pytest.approx(once.standard_error, rel=0.02)
-    counted = rr.rake(x, margins, weight=counts, weight_type="counts").mean(values)
+    counted = rr.rake(x, margins, source_weight=counts, weight_type="counts").mean(values)
     written_out = rr.rake(visits, margins).mean(values[person])
     assert counted.standard_error == pytest.approx(written_out.standard_error, rel=0.02)
 

@@ -209,12 +209,12 @@ class Comparison:
 
     def performance(
         self,
-        events: Any,
+        outcome: Any,
         *,
         source_risk: Any,
         target_risk: Any,
-        threshold: float = 0.5,
-        target_events: Any = None,
+        threshold: float | None = None,
+        target_outcome: Any = None,
         level: float = 0.95,
     ) -> Performance:
         """A model's AUC, losses, calibration and alerts on the target, before its outcomes are in.
@@ -223,24 +223,24 @@ class Comparison:
 
         Parameters
         ----------
-        events
+        outcome
             For each source row, whether the event happened. Some may be missing.
         source_risk, target_risk
             The model's probability for each row. It must not have been trained on these rows.
         threshold
-            The risk from which a row raises an alert.
-        target_events
+            The risk from which a row raises an alert. It adds precision, recall and accuracy.
+        target_outcome
             The target's outcomes, once known. They add each metric's observed value, and its gap.
         level
             The confidence level of the intervals.
         """
         level, pair = check_number("level", level, 0, 1, strict=True), self._diagnosis.pair
-        threshold = check_number("threshold", threshold, 0, 1)
+        threshold = None if threshold is None else check_number("threshold", threshold, 0, 1)
         outcomes = (
-            read_events("events", events, pair.source),
+            read_events("outcome", outcome, pair.source),
             None
-            if target_events is None
-            else read_events("target_events", target_events, pair.target),
+            if target_outcome is None
+            else read_events("target_outcome", target_outcome, pair.target),
         )
         risks = (
             read_risks("source_risk", source_risk, pair.source),

@@ -66,7 +66,7 @@ def estimate_performance(
     weights: Weights,
     events: tuple[Values, Values | None],
     risks: tuple[PerRow, PerRow],
-    threshold: float,
+    threshold: float | None,
     level: float,
 ) -> Performance:
     """From the source's and the target's events and risks. See `Comparison.performance`."""
@@ -92,10 +92,9 @@ def estimate_performance(
             after = Scored(known["risk"], known["outcome"], known.weights).metrics(threshold)
             for row, one, other in zip(rows, expected.values(), after.values(), strict=True):
                 row |= forecast.against(one, other, known, level)
-    title = (
-        f"The model on the target, with {100 * level:g}% intervals and alerts from a risk of "
-        f"{threshold:g}"
-    )
+    title = f"The model on the target, with {100 * level:g}% intervals"
+    if threshold is not None:
+        title += f" and alerts from a risk of {threshold:g}"
     return Performance(title, {key: [row[key] for row in rows] for key in rows[0]})
 
 
@@ -139,7 +138,7 @@ class _Forecast:
         target = target.carrying(chance=_chances(models, target))
         return _Forecast(pair, source.carrying(chance=chance), target, unreached)
 
-    def metrics(self, threshold: float) -> dict[str, Metric]:
+    def metrics(self, threshold: float | None) -> dict[str, Metric]:
         """Source rows follow the target's without weight, to learn what each could change."""
         risk, chance = (np.append(self.target[k], self.source[k]) for k in ("risk", "chance"))
         weight = np.append(self.target.weights, np.zeros(len(self.source)))

@@ -39,8 +39,8 @@ def rake(
     source: TableLike,
     margins: Mapping[Any, Any],
     *,
-    weight: Any = None,
-    cluster: Any = None,
+    source_weight: Any = None,
+    source_cluster: Any = None,
     weight_type: str = "sampling",
     cap: float | None = None,
 ) -> "Raking":
@@ -55,7 +55,7 @@ def rake(
     margins
         For a numeric column its mean. For a category, a mapping from its levels to their shares,
         percentages or counts. A row that lacks a column's value is left out of that margin.
-    weight, cluster
+    source_weight, source_cluster
         Design weights, and labels that mark related rows.
     weight_type
         ``"sampling"``, or ``"counts"`` if each row stands for that many identical ones.
@@ -77,7 +77,7 @@ def rake(
     limit = np.inf if cap is None else check_number("cap", cap, 1, strict=True)
     kind = check_choice("weight_type", weight_type, ("sampling", "counts"))
     categorical = [name for name, wanted in margins.items() if hasattr(wanted, "items")]
-    encoder, side = _read(source, categorical, weight, cluster, kind)
+    encoder, side = _read(source, categorical, source_weight, source_cluster, kind)
     wanted, even = read_margins(margins, encoder), Weights.of(side, np.ones(len(side.x)))
     raking = Raking(meeting(even, wanted, limit), wanted, limit)
     for finding in raking.warnings:
@@ -92,10 +92,10 @@ def _read(
         halves, resolve = np.arange(row_count(table)) % 2, partial(target_outcome, target_label=1)
         encoder = load(table, halves, resolve, categorical=categorical, every_level=True).encoder
         encoder, x = _with_every_gap(encoder, table)
-    weight = aligned(check_weights, "weight", x, weight)
-    cluster = aligned(cluster_codes, "cluster", x, cluster)
+    weight = aligned(check_weights, "source_weight", x, weight)
+    cluster = aligned(cluster_codes, "source_cluster", x, cluster)
     if weight is not None and not weight.any():
-        raise InputError("weight is 0 in every row.")
+        raise InputError("source_weight is 0 in every row.")
     design = Design(None if weight is None else kind)
     if cluster is None:
         design = replace(design, copies=_copies(x, weight if design.counts else None, encoder))

@@ -142,8 +142,8 @@ def _raked(
         raking = rr.rake(
             source,
             margins,
-            weight=design.get("source_weight"),
-            cluster=design.get("source_cluster"),
+            source_weight=design.get("source_weight"),
+            source_cluster=design.get("source_cluster"),
             weight_type="counts" if options.counts else "sampling",
             cap=options.clip,
         )

@@ -45,7 +45,7 @@ class Questions:
         if options.event is None or options.risk is None:
             return Questions(outcomes, by, {}, "")
         words, events = _read_events(files, options.event, options.event_value, log)
-        model: dict[str, Any] = dict(zip(("events", "target_events"), events, strict=False))
+        model: dict[str, Any] = dict(zip(("outcome", "target_outcome"), events, strict=False))
         for name, file in zip(("source_risk", "target_risk"), files, strict=True):
             model[name] = _read_risks(file, options.risk, log)
         return Questions(outcomes, by, model | {"threshold": options.threshold}, words)
@@ -53,7 +53,7 @@ class Questions:
     @property
     def has_target_outcomes(self) -> bool:
         numeric = (own for own in self.outcomes.values() if own[0].dtype != object)
-        return "target_events" in self.model or any(len(own) > 1 for own in numeric)
+        return "target_outcome" in self.model or any(len(own) > 1 for own in numeric)
 
     def answered(self, weighted: Any) -> Answers:
         """By a comparison, or by a raking if there is one table."""
