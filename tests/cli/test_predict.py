@@ -78,3 +78,21 @@ def test_every_row_gets_the_risk_of_its_own_cells(run, last):
             risks[1] if last == "," else average,
         ]
     )
+
+
+def test_reasons_are_each_rows_largest_parts(run, pumps):
+    table = pumps.select("heat", "line", idle=0.0)
+    model = rr.DetectableClassifierCV().fit(table, pumps["failed"])
+    rr.save(model, "model.json")
+    new = pl.DataFrame({"heat": [3.0, -3.0, 0.0], "line": ["A", "B", "B"], "idle": 0.0})
+    new.with_columns(reason_1=pl.lit("mine")).write_csv("new.csv")
+    assert run(PREDICT, "--reasons", 9).code == 0
+    written, parts = pl.read_csv("out.csv"), model.explain(new)
+    assert written["reason_1"].to_list() == ["heat", "heat", "line"]
+    assert written["reason_2"].to_list() == ["line", "line", "heat"]
+    np.testing.assert_allclose(written["reason_1_effect"][:2], parts["heat"][:2], atol=1e-3)
+    assert written["reason_3"].is_null().all()
+    assert written["reason_1_input"].to_list() == ["mine"] * 3
+    assert "--reasons" in run(PREDICT, "--reasons=-1").err
+    rr.save(rr.LogisticRatio().fit(table, pumps["failed"]), "model.json")
+    assert "model of an event" in run(PREDICT, "--reasons", 1).err

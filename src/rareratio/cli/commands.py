@@ -117,6 +117,7 @@ def predict(
     out: Path,
     scale: Literal["cloglog", "logistic", "ratio", "intensity", "raw"] | None = None,
     exposure: str | None = None,
+    reasons: int = 0,
     json: Switch = False,
     reading: Reading = AS_FOUND,
 ) -> None:
@@ -143,15 +144,20 @@ def predict(
         For a presence-only model. The default is cloglog for a map, and ratio for a table.
     exposure
         The column of exposures, for a model that was fitted with one.
+    reasons
+        For a model of an event: name so many columns that move each row's log-odds the most.
     json
         Print the results as JSON, and nothing else, on standard output.
     """
+    from rareratio.base.errors import InputError
     from rareratio.cli.jobs import predict, predict_map
 
-    if predict_map.is_asked_for([table, *layers], out):
-        predict_map.run(model, [table, *layers], out, scale, as_json=json, exposure=exposure)
+    if not predict_map.is_asked_for([table, *layers], out):
+        predict.run(model, table, out.expanduser(), reading, scale, exposure, reasons, as_json=json)
+    elif reasons:
+        raise InputError("--reasons is for a table, and not for a map.")
     else:
-        predict.run(model, table, out.expanduser(), reading, scale, as_json=json, exposure=exposure)
+        predict_map.run(model, [table, *layers], out, scale, as_json=json, exposure=exposure)
 
 
 def evaluate(

@@ -195,12 +195,12 @@ def read_pairs(file: TableFile, words: Sequence[str], form: str) -> dict[Any, st
     return pairs
 
 
-def with_result(file: TableFile, result: pl.Series, log: Log) -> pl.DataFrame:
-    """The file's rows as they were typed, and a new column. One of the same name is renamed."""
+def with_result(file: TableFile, result: pl.Series, log: Log, *more: pl.Series) -> pl.DataFrame:
+    """The file's rows as they were typed, and new columns. One of the same name is renamed."""
     cells = file.layout.cells
-    if taken := file.spelling_of(result.name):
+    for taken in filter(None, (file.spelling_of(new.name) for new in (result, *more))):
         names = (f"{taken}_input" + (f"_{n}" if n > 1 else "") for n in itertools.count(1))
         free = next(name for name in names if not file.spelling_of(name))
         log.note(f"In the output, the column {taken!r} of {file.path.name} is called {free!r}.")
         cells = cells.rename({taken: free})
-    return cells.hstack([result])
+    return cells.hstack([result, *more])

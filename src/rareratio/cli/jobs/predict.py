@@ -6,10 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 from sklearn.base import is_classifier
 
-from rareratio.base.checks import listing
+from rareratio.base.checks import check_count, listing
 from rareratio.base.display import printable
 from rareratio.base.errors import InputError
 from rareratio.cli.inputs import open_tables, read_alike, with_result
@@ -29,9 +30,10 @@ def run(
     out: Path,
     reading: Reading,
     scale: str | None,
+    exposure: str | None,
+    n_reasons: int,
     *,
     as_json: bool,
-    exposure: str | None = None,
 ) -> None:
     """Carry out ``rareratio predict``."""
     log, sizes = Log(), []
@@ -40,15 +42,19 @@ def run(
     model = predictor_of(load(model_path))
     if exposure and not is_classifier(model):
         raise InputError("--exposure is for a model of an event.")
+    if check_count("--reasons", n_reasons, 0) and not is_classifier(model):
+        raise InputError("--reasons is for a model of an event.")
     (file,) = open_tables([path], reading, log, every_row=True)
     name, predict = on_scale(model, scale, "ratio")
 
     def blocks() -> Iterator[pl.DataFrame]:
         for part in file.parts():
             offset = [read_log_exposure(part, exposure, log)] if exposure else []
-            values = predict(read_for(model, part, log), *offset)
+            table = read_for(model, part, log)
+            values = predict(table, *offset)
             sizes.append(len(values))
-            yield with_result(part, pl.Series(name, values), log)
+            why = _leading(model.explain(table, *offset), n_reasons) if n_reasons else ()
+            yield with_result(part, pl.Series(name, values), log, *why)
 
     with log.stage("Predicting"):
         write_table(out, blocks())
@@ -60,6 +66,17 @@ def run(
             f"Wrote {printable(str(out))}: {sum(sizes):,} rows, each with its {name}.", flush=True
         )
     log.say_cautions()
+
+
+def _leading(reasons: pl.DataFrame, count: int) -> Iterator[pl.Series]:
+    """The name and the signed size of each row's largest parts. A part of zero is no reason."""
+    names, parts = pl.Series(reasons.columns[1:]), reasons.to_numpy()[:, 1:]
+    order = np.argsort(-np.abs(parts), axis=1, kind="stable")[:, :count]
+    for rank, at in enumerate(order.T, 1):
+        effect = parts[np.arange(len(at)), at].round(3)
+        (idle,) = np.nonzero(effect == 0)
+        yield names.gather(at).alias(f"reason_{rank}").scatter(idle, None)
+        yield pl.Series(f"reason_{rank}_effect", effect).scatter(idle, None)
 
 
 def read_for(model: Any, file: TableFile, log: Log) -> pl.DataFrame:
