@@ -93,6 +93,17 @@ def check_weights(name: str, values: Any, n_rows: int) -> Array:
     return weights
 
 
+def check_risks(name: str, values: Any, n_rows: int) -> Array:
+    """One probability for each row."""
+    risks = check_row_values(name, values, n_rows)
+    if (wrong := (risks < 0) | (risks > 1)).any():
+        row = int(wrong.argmax())
+        raise InputError(
+            f"{name} must hold probabilities from 0 to 1, but row {row} is {risks[row]:g}."
+        )
+    return risks
+
+
 def check_seed(random_state: Any) -> int:
     """A seed from scikit-learn's forms of ``random_state``: a number, None or a generator."""
     if random_state is None or isinstance(

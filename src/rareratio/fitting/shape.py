@@ -233,7 +233,7 @@ class ShapeEstimate:
         """What the parameter adds to the variance of log-odds with these slopes in the scores."""
         if self.drift is None:
             return np.zeros(len(z))
-        direct = self.slope(model, lambda own: own.log_prob(z) - own.log_prob_complement(z))
+        direct = self.slope(model, lambda own: own.log_odds(z))
         return self.variance * direct * (direct + 2 * (slopes * scores(x, self.drift)).sum(axis=1))
 
     def slope(self, model: DetectableModel, function: Callable[[DetectableModel], Array]) -> Array:

@@ -175,9 +175,7 @@ class BaseDetectable(HasEstimates, ReadsTables, ClassifierMixin, BaseEstimator):
     def decision_function(self, X: TableLike, offset: Any = None) -> Array:
         """The log-odds of ``classes_[1]``."""
         model, sign = self.model_, 2 * self._record.outcome.position - 1
-        return self._per_row(
-            X, offset, lambda z, _: sign * (model.log_prob(z) - model.log_prob_complement(z))
-        )
+        return self._per_row(X, offset, lambda z, _: sign * model.log_odds(z))
 
     def predict(self, X: TableLike, offset: Any = None) -> Any:
         """The more probable label. For rare events `predict_proba` tells much more."""

@@ -13,7 +13,6 @@ from rareratio.fitting.folds import Folds
 from rareratio.fitting.forest import Forest
 from rareratio.numerics.losses import Bernoulli
 from rareratio.numerics.rows import Block
-from rareratio.regression.explanation import log_odds
 from rareratio.regression.likelihood import null_intercepts
 from rareratio.regression.stages import Stage
 from rareratio.regression.trees import Trees
@@ -89,5 +88,5 @@ def add_trees(
 def _log_odds(loss: Bernoulli, sample: Block, scores: Array) -> Array:
     """Among the sample's rows, from their (K, n) scores."""
     z = scores if sample.offset is None else scores + sample.offset
-    odds = log_odds(loss.model, z.T) + loss.log_sampling_ratio
+    odds = loss.model.log_odds(z.T) + loss.log_sampling_ratio
     return np.clip(odds, -_LARGEST_LOG_ODDS, _LARGEST_LOG_ODDS)

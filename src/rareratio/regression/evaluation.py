@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rareratio.base.checks import check_number, check_row_values
+from rareratio.base.checks import check_number, check_risks
 from rareratio.base.display import Summary, Table
 from rareratio.base.errors import InputError
 from rareratio.base.findings import Finding
@@ -84,11 +84,7 @@ def _risks(risk: Any) -> Array:
             f"risk must be one probability for each row, but its shape is {np.shape(risk)}. Of "
             "predict_proba, pass the event's column."
         )
-    values = check_row_values("risk", risk, len(risk))
-    if (wrong := (values < 0) | (values > 1)).any():
-        row = int(wrong.argmax())
-        raise InputError(f"risk must lie from 0 to 1, but row {row} is {values[row]:g}.")
-    return values
+    return check_risks("risk", risk, len(risk))
 
 
 @dataclass(frozen=True, eq=False)

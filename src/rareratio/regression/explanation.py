@@ -42,10 +42,6 @@ def parts(record: Record, x: Matrix, raw: Array) -> Iterator[Part]:
             yield k, (name,), matrix[:, own] @ slopes - record.term_means[own] @ slopes
 
 
-def log_odds(model: DetectableModel, z: Array) -> Array:
-    return model.log_prob(z) - model.log_prob_complement(z)
-
-
 def path_slopes(model: DetectableModel, start: Array, z: Array) -> Array:
     """The mean slope of the log-odds in each score, on the straight path from `start` to `z`.
 
@@ -90,8 +86,8 @@ def reasons(record: Record, raw: Array, x: Matrix, offset: Array | None) -> Arra
     # The quadrature is not exact, so the parts share what is left over by their sizes.
     with np.errstate(invalid="ignore"):
         total, baseline = (
-            log_odds(model, z),
-            np.nan_to_num(log_odds(model, start), posinf=0, neginf=0),
+            model.log_odds(z),
+            np.nan_to_num(model.log_odds(start), posinf=0, neginf=0),
         )
         sizes, left = (
             np.abs(found),

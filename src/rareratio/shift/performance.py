@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import logit
 
-from rareratio.base.checks import check_row_values
+from rareratio.base.checks import check_risks
 from rareratio.base.display import Table
 from rareratio.base.errors import InputError
 from rareratio.base.threads import single_threaded_blas
@@ -41,17 +41,7 @@ class Performance(Table):
 
 
 def read_risks(name: str, risks: Any, side: Side) -> PerRow:
-    return aligned(_probabilities, name, side.x, risks)
-
-
-def _probabilities(name: str, values: Any, n_rows: int) -> Array:
-    risks = check_row_values(name, values, n_rows)
-    if (wrong := (risks < 0) | (risks > 1)).any():
-        raise InputError(
-            f"{name} must hold probabilities from 0 to 1, but row {wrong.argmax()} is "
-            f"{risks[wrong.argmax()]:g}."
-        )
-    return risks
+    return aligned(check_risks, name, side.x, risks)
 
 
 def read_events(name: str, events: Any, side: Side) -> Values:

@@ -104,6 +104,10 @@ class DetectableModel:
         """``log G``, accurate however rare the event."""
         return self.log_likelihood(z, True).value
 
+    def log_odds(self, z: Any) -> Array:
+        """``log(G / (1 - G))``, which keeps its digits at both ends."""
+        return self.log_prob(z) - self.log_prob_complement(z)
+
     def log_prob_complement(self, z: Any) -> Array:
         """``log(1 - G)``, accurate however certain the event."""
         return self.log_likelihood(z, False).value

@@ -13,10 +13,10 @@ from rareratio.base.checks import listing
 from rareratio.base.errors import InputError
 from rareratio.base.findings import Finding
 from rareratio.base.types import Array
-from rareratio.cli.inputs import open_tables, read_columns
+from rareratio.cli.inputs import open_tables
 from rareratio.cli.jobs.event import Event
 from rareratio.cli.jobs.event_rows import EventRows, read_event_of
-from rareratio.cli.jobs.per_row import read_log_exposure, refuse_rows
+from rareratio.cli.jobs.per_row import read_log_exposure, read_risks
 from rareratio.cli.jobs.predict import read_for
 from rareratio.cli.options.evaluate import Scoring
 from rareratio.cli.options.fit import EventModel
@@ -97,13 +97,7 @@ def _event(model: Any, file: TableFile, scoring: Scoring, log: Log) -> tuple[Eve
 def _risks(model: Any, file: TableFile, scoring: Scoring, log: Log) -> tuple[pl.DataFrame, Array]:
     """Each row's risk, and the columns by which copies of rows can be told, if they are at hand."""
     if scoring.risk is not None:
-        whole = file.whole_column(scoring.risk)
-        column = read_columns(whole, [scoring.risk], (), log).to_series()
-        rule = f"The risks in {scoring.risk!r} must be numbers from 0 to 1"
-        if not column.dtype.is_numeric():
-            raise InputError(f"{rule}.")
-        risk = column.cast(pl.Float64).to_numpy()
-        refuse_rows(~((risk >= 0) & (risk <= 1)), whole, slice(None), rule)
+        risk = read_risks(file, scoring.risk, log)
         return pl.DataFrame({"risk": risk}), risk
     risks = []
     for part in file.parts():

@@ -10,8 +10,9 @@ import polars as pl
 from rareratio.base.checks import listing
 from rareratio.base.errors import InputError
 from rareratio.base.types import Array
-from rareratio.cli.inputs import read_alike, read_columns
+from rareratio.cli.inputs import read_alike
 from rareratio.cli.jobs.event import read_event
+from rareratio.cli.jobs.per_row import read_risks
 from rareratio.cli.options.compare import Weighting
 from rareratio.cli.output import Log
 from rareratio.files.tables import TableFile
@@ -47,7 +48,7 @@ class Questions:
         words, events = _read_events(files, options.event, options.event_value, log)
         model: dict[str, Any] = dict(zip(("outcome", "target_outcome"), events, strict=False))
         for name, file in zip(("source_risk", "target_risk"), files, strict=True):
-            model[name] = _read_risks(file, options.risk, log)
+            model[name] = read_risks(file, options.risk, log)
         return Questions(outcomes, by, model | {"threshold": options.threshold}, words)
 
     @property
@@ -112,15 +113,3 @@ def _read_events(
         )
     marks = (own == (str(event.value) if is_text else event.value) for own in columns)
     return event.words, [np.where(gap, np.nan, own) for gap, own in zip(gaps, marks, strict=True)]
-
-
-def _read_risks(file: TableFile, name: str, log: Log) -> Array:
-    file = file.whole_column(name)
-    column = read_columns(file, [name], (), log).to_series()
-    risks = column.cast(pl.Float64).to_numpy() if column.dtype.is_numeric() else np.full(1, np.nan)
-    if not (valid := (risks >= 0) & (risks <= 1)).all():
-        raise InputError(
-            f"The risks in {name!r} must be probabilities from 0 to 1, but that fails in row "
-            f"{file.layout.rows[int(valid.argmin())]:,} of {file.label}."
-        )
-    return risks

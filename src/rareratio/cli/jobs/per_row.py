@@ -22,12 +22,25 @@ def read_clusters(file: TableFile, name: str, log: Log, kept: Mask | slice = ALL
 
 def read_log_exposure(file: TableFile, name: str, log: Log, kept: Mask | slice = ALL) -> Array:
     """The offset that goes with a column of times at risk."""
+    rule = f"The exposures in {name!r} must be numbers above 0"
+    values = _read_numbers(file, name, log, rule)[kept]
+    refuse_rows(~(values > 0), file, kept, rule)
+    return np.log(values)
+
+
+def read_risks(file: TableFile, name: str, log: Log) -> Array:
+    """A model's prediction for each row of the whole table."""
+    rule = f"The risks in {name!r} must be probabilities from 0 to 1"
+    risks = _read_numbers(whole := file.whole_column(name), name, log, rule)
+    refuse_rows(~((risks >= 0) & (risks <= 1)), whole, ALL, rule)
+    return risks
+
+
+def _read_numbers(file: TableFile, name: str, log: Log, rule: str) -> Array:
     column = read_columns(file, [name], (), log).to_series()
     if not column.dtype.is_numeric():
-        raise InputError(f"The exposures in {name!r} must be numbers.")
-    values = column.cast(pl.Float64).to_numpy()[kept]
-    refuse_rows(~(values > 0), file, kept, f"The exposures in {name!r} must be above 0")
-    return np.log(values)
+        raise InputError(f"{rule}.")
+    return column.cast(pl.Float64).to_numpy()
 
 
 def read_times(file: TableFile, name: str, log: Log, kept: Mask | slice = ALL) -> Array:
