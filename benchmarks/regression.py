@@ -165,17 +165,31 @@ def path():
     show_pair("Lasso path of 50 points, 1e5 x 100", seconds, {"our worst shortfall": behind})
 
 
+def rare_levels(n_rows, n_levels, seed):
+    """Eight categories as indicators. The k-th level of each is 1 / k as common as the first."""
+    rng, shares = np.random.default_rng(seed), 1 / np.arange(1, n_levels + 1)
+    codes = rng.choice(n_levels, (8, n_rows), p=shares / shares.sum())
+    x = np.hstack([own[:, None] == np.unique(own)[1:] for own in codes]).astype(float)
+    return x, outcome(x @ rng.normal(size=x.shape[1]), 0.05, "logit", rng)
+
+
 def firth():
-    x, y = table(10**5, 20)
-    seconds, fits = harness.race(
-        {
-            "rareratio": lambda: rr.DetectableClassifier(bias_reduction=True).fit(x, y),
-            **harness.either_way("firthmodels", lambda: FirthLogisticRegression().fit(x, y)),
-        },
-        5,
-    )
-    gap = (fits["rareratio"].coef_ - fits["firthmodels"].coef_) / fits["rareratio"].coef_se_
-    show_pair("Firth, 1e5 x 20", seconds, {"largest gap in standard errors": np.abs(gap).max()})
+    cases = {"1e5 x 20": table(10**5, 20)}
+    cases |= {f"1,600 rows, 8 x {count} levels": rare_levels(1_600, count, 1) for count in (25, 40)}
+    harness.show("Firth", [{"work": name} | one_firth(*case) for name, case in cases.items()])
+    x, y = table(6_600, 14, rate=0.002)
+    fit = partial(rr.DetectableClassifier(bias_reduction=True).fit, x, y)
+    seconds, _ = harness.race({"seconds": lambda: fit().summary()}, 1)
+    harness.show("The largest Firth fit whose summary has profile intervals", [seconds])
+
+
+def one_firth(x, y):
+    ours = rr.DetectableClassifier(bias_reduction=True)
+    peer = FirthLogisticRegression(max_iter=500)  # its 25 rounds do not always converge
+    runners = {"rareratio": partial(ours.fit, x, y)}
+    seconds, _ = harness.race(runners | harness.either_way("firthmodels", partial(peer.fit, x, y)))
+    gap = np.abs((ours.coef_ - peer.coef_) / ours.coef_se_).max()
+    return pair(seconds) | {"largest gap in standard errors": gap}
 
 
 def growth():

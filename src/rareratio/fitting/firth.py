@@ -1,92 +1,145 @@
-"""Firth's bias reduction, which gives finite estimates even under separation."""
+"""Firth's bias reduction, which gives finite estimates even under separation.
+
+His adjusted score adds half of each row's leverage times the slope of the link's log density.
+It is solved by Fisher scoring with L-BFGS corrections, since plain scoring crawls where rows have
+high leverages, as in rare categories. Only under the logit is it the gradient of a function, so
+the search along a step looks at slopes and not at values.
+"""
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
 from rareratio.base.types import Array, Mask
 from rareratio.fitting.components import prior_unit
-from rareratio.fitting.covariance import expected_information, row_information
-from rareratio.numerics.gram import Selection
+from rareratio.numerics.gram import Selection, product
 from rareratio.numerics.losses import Bernoulli
 from rareratio.numerics.newton import Solution, Status
-from rareratio.numerics.objective import Objective, scores
+from rareratio.numerics.objective import Expansion, Objective, scores, weighted
 from rareratio.numerics.penalties import Penalty
 from rareratio.numerics.quadratic import invert
-from rareratio.numerics.rows import Block
+from rareratio.numerics.rows import Block, Rows
 from rareratio.numerics.solver import minimise
-from rareratio.theory.derivatives import Derivatives
 
-_MOST_ROUNDS, _MEMORY = 500, 6
-
-
-@dataclass(frozen=True)
-class _Adjusted:
-    """The Bernoulli likelihood plus half of each row's leverage times the link's log density.
-
-    With the leverages held fixed, its gradient is Firth's adjusted score for any link.
-    """
-
-    loss: Bernoulli
-
-    def log_likelihood(self, z: Array, block: Block, order: int) -> Derivatives:
-        plain, half = self.loss.log_likelihood(z, block, order), block["leverage"] / 2
-        value, slope, curvature = self._log_density(z)
-        return Derivatives(
-            plain.value + half * np.maximum(value, -1e300),
-            None if plain.gradient is None else plain.gradient + (half * slope)[:, None],
-            None if plain.hessian is None else plain.hessian + (half * curvature)[:, None, None],
-        )
-
-    def _log_density(self, z: Array) -> list[Array]:
-        (link,) = self.loss.model.group_links(1)
-        parts = [link.log_pdf(z[:, 0]), *link.log_pdf_derivatives(z[:, 0])]
-        if self.loss.log_sampling_ratio:
-            # Sampling multiplies the density by the change in G (1 - G).
-            for sign, loss in ((1, self.loss), (-1, Bernoulli(self.loss.model))):
-                for event in (True, False):
-                    term = loss.outcome(z, event, 2)
-                    more = (term.value, term.gradient, term.hessian)
-                    parts = [a + sign * np.ravel(b) for a, b in zip(parts, more, strict=True)]
-        return parts
+_MOST_ROUNDS, _MOST_TRIALS, _MEMORY = 500, 30, 10
+#: A step moves no score by more than this, or than the score's own size.
+_LONGEST_MOVE = 5.0
+#: A step may pass the lowest point of its line, until the slope is this share of the first one.
+_OVERSHOOT = 0.8
+#: Variances that grow so much in a step show that rows have left the support of the link.
+_MOST_LOST = 1e6
 
 
-def reduce_bias(
-    objective: Objective, penalty: Penalty, start: Array, estimated: Mask | None = None
-) -> tuple[Solution, Array]:
-    """Solve Firth's (1993) adjusted score equations for one score; also return the information.
+@dataclass(frozen=True, eq=False)
+class _Point:
+    """The plain loss, minus the adjusted score, and the expected information with its inverse."""
 
-    The leverages are those of the `estimated` coefficients, by default the penalty's free ones.
-    """
-    loss = objective.loss
-    assert isinstance(loss, Bernoulli)
-    estimated = penalty.free if estimated is None else estimated
-    selection = Selection(estimated, objective.scaling)
-    unit = prior_unit(objective.rows)
-    coef, lengths, status = start, [np.inf], Status.ITERATION_LIMIT
-    history: list[tuple[Array, Array]] = []
-    for _ in range(_MOST_ROUNDS):
-        information = expected_information(objective, coef, estimated)
-        raw = objective.scaling.to_raw(coef)
-        attach = partial(_with_leverage, loss, selection, raw, unit * invert(information))
-        adjusted = Objective(
-            objective.rows.map(attach, keep=True, same_totals=True),
-            _Adjusted(loss),
-            objective.scaling,
-        )
-        tolerance = 1e-3 * unit * min(1.0, lengths[-1])
-        fit = minimise(adjusted, penalty, coef, tolerance=tolerance, warm=True)
-        move = (fit.coef - coef)[estimated]
-        lengths.append(float(move @ information @ move) / unit)
-        if _settled(lengths):
-            status = Status.CONVERGED
-            break
-        steady = lengths[-1] < min(4 * lengths[-2], 1)
-        history = [*history[-_MEMORY:], (fit.coef, move)] if steady else []
-        coef = _extrapolated(history, information) if steady else fit.coef
-    value = objective.value(fit.coef)
-    return replace(fit, value=value, penalised=value, status=status), information
+    coef: Array
+    value: float
+    gradient: Array
+    information: Array
+    covariance: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Firth:
+    """Firth's (1993) equations for one score, with the leverages of the `estimated` terms."""
+
+    objective: Objective
+    estimated: Mask
+
+    def fit(self, penalty: Penalty, flat: Array) -> Solution:
+        """Start from a ridge fit. Under strong separation the equations can have several roots."""
+        objective, ridge = replace(self.objective, rows=self._rows), penalty.with_ridge(self._unit)
+        return self.solve(minimise(objective, ridge, flat, tolerance=0.1 * self._unit).coef)
+
+    def solve(self, start: Array, free: Mask | None = None) -> Solution:
+        """Move the `free` coefficients, by default all that are estimated.
+
+        The solution's Hessian is the expected information, and its penalty is Jeffreys'.
+        """
+        moving = (self.estimated if free is None else free)[self.estimated]
+        here, lengths, status = self._at(start), [np.inf], Status.ITERATION_LIMIT
+        history: list[tuple[Array, Array]] = []
+        for _ in range(_MOST_ROUNDS):
+            move = _quasi_newton(here, moving, history)
+            lengths.append(float(-move @ here.gradient) / self._unit)
+            if _settled(lengths):
+                return self._solution(here, move, Status.CONVERGED, len(lengths) - 1)
+            if (there := self._search(here, move)) is None:
+                status = Status.STALLED
+                break
+            step, change = (there.coef - here.coef)[self.estimated], there.gradient - here.gradient
+            history = [*history, (step, change)][-_MEMORY:] if step @ change > 0 else []
+            here = there
+        return self._solution(here, 0 * move, status, len(lengths) - 1)
+
+    @cached_property
+    def _unit(self) -> float:
+        return prior_unit(self.objective.rows)
+
+    @cached_property
+    def _selection(self) -> Selection:
+        return Selection(self.estimated, self.objective.scaling)
+
+    @cached_property
+    def _rows(self) -> Rows:
+        return self._selection.pairs.listed_if_quicker(self.objective.rows)
+
+    def _at(self, coef: Array) -> _Point:
+        loss, scaling = self.objective.loss, self.objective.scaling
+        assert isinstance(loss, Bernoulli)
+        attach = partial(_with_derivatives, loss, scaling.to_raw(coef))
+        rows = self._rows.map(attach, keep=True, same_totals=True)
+        value, information = rows.sum(partial(_loss_and_information, self._selection))
+        covariance = invert(information)
+        score = rows.sum(partial(_adjusted_score, self._selection, self._unit, covariance))
+        gradient = -scaling.gradient(score)[self.estimated[0]]
+        return _Point(coef, value, gradient, information, covariance)
+
+    def _spread(self, values: Array) -> Array:
+        """Values of the estimated coefficients, in the shape of all."""
+        result = np.zeros(self.estimated.shape)
+        result[self.estimated] = values
+        return result
+
+    def _search(self, here: _Point, move: Array) -> _Point | None:
+        """Backtrack until the step does not end far up the other side."""
+        slope, step, length = float(move @ here.gradient), self._spread(move), 1.0
+        if -slope > 1e-3 * self._unit:
+            raw = self.objective.scaling.to_raw(np.vstack([here.coef, step]))
+            length /= max(1.0, *self._rows.sum(partial(_reach, raw)))
+        for _ in range(_MOST_TRIALS):
+            there = self._at(here.coef + length * step)
+            known = there.covariance.trace() < _MOST_LOST * here.covariance.trace()
+            end = float(move @ there.gradient) if known and np.isfinite(there.value) else np.inf
+            if end <= -_OVERSHOOT * slope:
+                return there
+            length *= max(0.1, slope / (slope - end))
+        return None
+
+    def _solution(self, here: _Point, move: Array, status: Status, rounds: int) -> Solution:
+        coef, gradient = here.coef + self._spread(move), self._spread(here.gradient)
+        penalised = here.value - np.linalg.slogdet(here.information)[1] / 2
+        penalised += float(move @ here.gradient) / 2
+        last = Expansion(here.coef, here.value, gradient, self.estimated, here.information, False)
+        return Solution(coef, self.objective.value(coef), penalised, status, rounds, last)
+
+
+def _quasi_newton(here: _Point, moving: Mask, history: list[tuple[Array, Array]]) -> Array:
+    """The scoring step, corrected by L-BFGS from past steps and their changes in the gradient."""
+    gradient, shares = here.gradient.copy(), []
+    for step, change in reversed(history):
+        shares.append(step @ gradient / (step @ change))
+        gradient -= shares[-1] * change
+    move = here.covariance @ (gradient * moving)
+    if not moving.all():
+        held = here.covariance[:, ~moving]
+        move -= held @ (invert(held[~moving]) @ move[~moving])
+    for (step, change), share in zip(history, reversed(shares), strict=True):
+        move += step * (share - (change * moving) @ move / (step @ change))
+    return -move * moving
 
 
 def _settled(lengths: list[float]) -> bool:
@@ -96,25 +149,43 @@ def _settled(lengths: list[float]) -> bool:
     """
     *_, before, last = lengths
     coming = last * min(1.0, last / before) if len(lengths) in (3, 4) else last
-    stuck = min(lengths[-4:]) > min(lengths)
-    return last < 1e-5 and (coming < 1e-10 or stuck)
+    stuck = min(lengths[-_MEMORY:]) > min(lengths)
+    return last < 1e-5 and (coming < 1e-11 or stuck)
 
 
-def _extrapolated(history: list[tuple[Array, Array]], information: Array) -> Array:
-    """Anderson's mix of the last rounds' results, whose moves cancel as far as they can.
-
-    Plain rounds crawl where a row has a leverage near 1, as in a rare category.
-    """
-    results, moves = map(np.array, zip(*history, strict=True))
-    products = moves @ information @ moves.T
-    damping = np.diag(1e-6 * products.diagonal() + 1e-300)
-    shares = np.linalg.solve(products + damping, np.ones(len(moves)))
-    return results[-1] + np.tensordot(shares / shares.sum(), results - results[-1], 1)
+def _reach(raw: Array, block: Block) -> list[float]:
+    """How many times too long a step is. `raw` holds the coefficients, and then the step."""
+    z, move = scores(block.x, raw).T
+    z = z if block.offset is None else z + block.offset
+    return [float((np.abs(move) / np.maximum(np.abs(z), _LONGEST_MOVE)).max(initial=0.0))]
 
 
-def _with_leverage(
-    loss: Bernoulli, selection: Selection, raw: Array, covariance: Array, block: Block
-) -> Block:
-    information = row_information(loss, scores(block.x, raw, block.offset))[:, 0]
-    rows = selection.gradients(block.x, np.sqrt(information))
-    return block.carrying(leverage=np.einsum("ij,ij->i", rows @ covariance, rows))
+@np.errstate(all="ignore")
+def _with_derivatives(loss: Bernoulli, raw: Array, block: Block) -> Block:
+    """Each row's log-likelihood, score and information, and its adjustment for a variance of 1."""
+    z = scores(block.x, raw, block.offset)
+    yes, no = (loss.outcome(z, event, 1) for event in (True, False))
+    (link,) = loss.model.group_links(1)
+    slope = link.log_pdf_derivatives(z[:, 0])[0]
+    if loss.log_sampling_ratio:  # sampling multiplies the density by the change in G (1 - G)
+        plain = (loss.model.log_likelihood(z, event, 1).gradient for event in (True, False))
+        slope = slope + (yes.gradient + no.gradient - sum(plain))[:, 0]
+    information = -(yes.gradient * no.gradient)[:, 0]
+    return block.carrying(
+        log_likelihood=np.where(block.event, yes.value, no.value),
+        score=np.where(block.event, yes.gradient[:, 0], no.gradient[:, 0]),
+        information=information,
+        adjustment=np.where(information > 0, information * slope / 2, 0.0),
+    )
+
+
+def _loss_and_information(selection: Selection, block: Block) -> tuple[float, Array]:
+    information = weighted(block["information"], block)[:, None, None]
+    value = -weighted(block["log_likelihood"], block).sum()
+    return value, selection.block_gram(block, information)
+
+
+def _adjusted_score(selection: Selection, unit: float, covariance: Array, block: Block) -> Array:
+    variances = selection.quadratic(block, covariance)
+    slopes = weighted(block["score"] + unit * variances * block["adjustment"], block)
+    return np.append(slopes.sum(), product(slopes, block.x))

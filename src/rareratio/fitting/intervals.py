@@ -25,7 +25,7 @@ def profile_end(
     """
     coef, lowest = refit(best, position)
     inside, outside = (0.0, 0.0), None
-    distance = 1.0
+    distance, before = 1.0, inside
     for _ in range(60):
         start = coef.copy()
         start[position] = best[position] + distance * wald
@@ -37,15 +37,22 @@ def profile_end(
             coef, inside = trial, (distance, root)
         else:
             outside = (distance, min(root, 10 * quantile))
+        secant, before = _crossing(before, (distance, root), quantile), (distance, root)
         if outside is None:
-            distance *= min(3.0, 1.02 * quantile / max(root, 1e-9))
+            distance = min(3 * distance, secant if secant > distance else np.inf)
         else:
-            share = (quantile - inside[1]) / (outside[1] - inside[1])
-            distance = inside[0] + (outside[0] - inside[0]) * share
+            within = inside[0] < secant < outside[0]
+            distance = secant if within else _crossing(inside, outside, quantile)
         if distance > _FURTHEST:
             break
     unbounded = outside is None and root < quantile - 1e-5
     return float(np.copysign(np.inf, wald) if unbounded else best[position] + distance * wald)
+
+
+def _crossing(first: tuple[float, float], second: tuple[float, float], level: float) -> float:
+    """Where the line through two points reaches a level."""
+    rise = second[1] - first[1]
+    return first[0] + (second[0] - first[0]) * (level - first[1]) / rise if rise else np.nan
 
 
 def resampled(

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from rareratio.base.types import Array, Matrix
+from rareratio.base.types import Array, Mask, Matrix
 from rareratio.numerics.newton import Solution, Status
 from rareratio.numerics.objective import Objective, scores
 from rareratio.numerics.rows import Block
@@ -29,10 +29,30 @@ def separating_terms(objective: Objective, fit: Solution) -> list[int]:
     if not len(found):
         return []
     sizes = np.abs(found[0, 1:])
-    (low, high), (event_low, event_high) = _merge(others), _merge(events)
-    alone = ((high <= event_low) | (event_high <= low)) & fit.expansion.selected[0, 1:]
+    alone = _apart(others, events) & fit.expansion.selected[0, 1:]
     named = alone if alone.any() else sizes > 0.05 * sizes.max(initial=0.0)
     return [int(j) for j in np.argsort(-sizes) if named[j]]
+
+
+def lone_separators(objective: Objective, among: Mask) -> list[int]:
+    """The terms that each separate the outcomes, if an indicator that no event has is among them.
+
+    That is the common case, and the events alone show it, without a fit that runs away.
+    """
+    rows, scaling = objective.rows, objective.scaling
+    indicators = np.flatnonzero(among & scaling.binary)
+    if rows.passes_are_costly or not len(indicators):
+        return []
+    if rows.sum(lambda block: abs(block.x[block.event_rows][:, indicators]).sum(axis=0)).all():
+        return []
+    alone = _apart(*rows.sum(_sides)) & among
+    return [int(j) for j in np.argsort(-scaling.scale, kind="stable") if alone[j]]
+
+
+def _apart(others: list[Array], events: list[Array]) -> Mask:
+    """The terms whose ranges on the two sides do not overlap."""
+    (low, high), (event_low, event_high) = _merge(others), _merge(events)
+    return (high <= event_low) | (event_high <= low)
 
 
 def _suspects(objective: Objective, fit: Solution) -> Array:
@@ -51,7 +71,11 @@ def _suspects(objective: Objective, fit: Solution) -> Array:
 
 def _extremes(directions: Array, block: Block) -> tuple[list[Array], ...]:
     margins = scores(block.x, directions) * np.where(block.event, 1.0, -1.0)[:, None]
-    return tuple(map(_range, (margins, block.x[~block.event], block.x[block.event])))
+    return _range(margins), *_sides(block)
+
+
+def _sides(block: Block) -> tuple[list[Array], list[Array]]:
+    return _range(block.x[~block.event]), _range(block.x[block.event])
 
 
 def _range(x: Matrix) -> list[Array]:

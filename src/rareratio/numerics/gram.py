@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 from scipy import sparse
 
 from rareratio.base.types import Array, Indices, Mask, Matrix
+from rareratio.numerics.pairs import LISTED, Pairs
 from rareratio.numerics.rows import Block
 from rareratio.numerics.scaling import Scaling
 
@@ -45,6 +46,16 @@ class Selection:
         ends = np.cumsum([len(terms) for terms in self._terms]).tolist()
         return [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
 
+    @cached_property
+    def pairs(self) -> Pairs:
+        return Pairs(self.mask[0, 1:], self.scaling)
+
+    def block_gram(self, block: Block, curvature: Array) -> Array:
+        """The `gram` of a block, which may carry the listed `pairs` of this selection."""
+        if LISTED in block.values:
+            return self.pairs.gram(block[LISTED], curvature[:, 0, 0])
+        return self.gram(block.x, curvature)
+
     def gram(self, x: Matrix, curvature: Array) -> Array:
         """Sum ``curvature[i, k, l] * t[i, a] * t[i, b]`` over rows, for standardised terms t."""
         if len(self.mask) == 1 and not sparse.issparse(x) and (sign := _sign(curvature)):
@@ -52,7 +63,7 @@ class Selection:
         elif not sparse.issparse(x) and self.mask.all() and len(x) and x.shape[1] < 64:
             result = self._shared(x, curvature)
         else:
-            result = self._pairs(x, curvature)
+            result = self._by_scores(x, curvature)
         return self._standardise(self._standardise(result, x).T, x)
 
     def _square(self, x: Array, root: Array) -> Array:
@@ -106,7 +117,7 @@ class Selection:
         # Numbers too small for single precision would slow its arithmetic to a crawl.
         return (values / top + 1e-14).astype(np.float32), top
 
-    def _pairs(self, x: Matrix, curvature: Array) -> Array:
+    def _by_scores(self, x: Matrix, curvature: Array) -> Array:
         designs, size = self._designs(x), self._spans[-1].stop
         result = np.empty((size, size))
         for first, rows in enumerate(self._spans):
@@ -133,6 +144,22 @@ class Selection:
             terms /= scale[span]
             parts.append(terms)
         return parts[0] if len(parts) == 1 else np.hstack(parts)
+
+    def quadratic(self, block: Block, matrix: Array) -> Array:
+        """``t @ matrix @ t`` for each row's standardised terms t, of one score."""
+        if LISTED in block.values:
+            return self.pairs.quadratic(block[LISTED], matrix)
+        x, (_, centre, scale) = block.x, self._by_coefficient
+        matrix = matrix / scale / scale[:, None]
+        if sparse.issparse(x) or not self._far:  # the terms below are not centred
+            matrix[0] -= centre @ matrix
+            matrix[:, 0] -= matrix @ centre
+        result, size = np.empty(len(block)), max(_TILE_CELLS // len(matrix), 1_024)
+        for start in range(0, len(block), size):
+            (terms,) = self._designs(x[start : start + size])
+            own = np.einsum("ij,ij->i", dense(terms), (matrix @ terms.T).T)
+            result[start : start + size] = own
+        return result
 
     def _designs(self, x: Matrix, dtype: DTypeLike = float) -> list[Matrix]:
         """Each score's selected terms, after a column of ones."""

@@ -124,7 +124,7 @@ def _block_expansion(
     if share < 1:
         block = influential(block, np.abs(slopes).sum(axis=1), share)
         rows = loss.log_likelihood(scores(block.x, raw, block.offset), block, 2)
-    return value, gradient, selection.gram(block.x, weighted(rows.hessian, block))
+    return value, gradient, selection.block_gram(block, weighted(rows.hessian, block))
 
 
 def _block_sample(loss: Loss, raw: Array, share: float, block: Block) -> list[Block]:

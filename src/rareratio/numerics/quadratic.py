@@ -34,11 +34,16 @@ def invert(information: Array) -> Array:
     """The inverse. Directions that the data do not determine get an enormous variance."""
     unit = 1 / np.sqrt(np.maximum(np.abs(information.diagonal()), 1e-100))
     matrix = information * unit * unit[:, None]
-    _, inverse, failed = lapack.dposv(matrix, np.eye(len(matrix)))
+    factor, failed = lapack.dpotrf(matrix.T, lower=True)
     if failed:
         values, vectors = np.linalg.eigh(matrix)
-        inverse = (vectors / np.maximum(values, 1e-16)) @ vectors.T
-    return inverse * unit * unit[:, None]
+        return (vectors / np.maximum(values, 1e-16)) @ vectors.T * unit * unit[:, None]
+    root = lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
+    root *= unit
+    lower = lapack.dlauum(root, lower=True, overwrite_c=True)[0]
+    inverse = lower + lower.T
+    inverse.flat[:: len(unit) + 1] /= 2
+    return inverse
 
 
 def _reflected(matrix: Array) -> Array:

@@ -95,14 +95,16 @@ class Block:
     def join(blocks: Sequence["Block"]) -> "Block":
         if len(blocks) == 1:
             return blocks[0]
-        xs = [block.x for block in blocks]
-        x = sparse.vstack(xs, format="csr") if sparse.issparse(xs[0]) else np.concatenate(xs)
         present = [name for name in _PER_ROW if getattr(blocks[0], name) is not None]
         columns: dict[str, Any] = {
             name: np.concatenate([getattr(block, name) for block in blocks]) for name in present
         }
-        values = {name: np.concatenate([b[name] for b in blocks]) for name in blocks[0].values}
-        return Block(x, **columns, values=values)
+        values = {name: _stacked([b[name] for b in blocks]) for name in blocks[0].values}
+        return Block(_stacked([block.x for block in blocks]), **columns, values=values)
+
+
+def _stacked(parts: list[Matrix]) -> Matrix:
+    return sparse.vstack(parts, "csr") if sparse.issparse(parts[0]) else np.concatenate(parts)
 
 
 def _taken(values: Matrix, rows: slice | Indices | Mask) -> Matrix:

@@ -11,9 +11,9 @@ from rareratio.base.errors import warn
 from rareratio.base.findings import Finding
 from rareratio.base.types import Array
 from rareratio.fitting import covariance
-from rareratio.fitting.components import best_start, polish, prior_unit
-from rareratio.fitting.firth import reduce_bias
-from rareratio.fitting.separation import separating_terms
+from rareratio.fitting.components import best_start, polish
+from rareratio.fitting.firth import Firth
+from rareratio.fitting.separation import lone_separators, separating_terms
 from rareratio.fitting.starts import flat_start
 from rareratio.numerics.losses import Bernoulli
 from rareratio.numerics.newton import Solution, Status
@@ -80,23 +80,25 @@ def fit_one_score(
     """Maximum likelihood, or Firth's estimates if asked for or if the events are separable."""
     flat = flat_start(penalty.free[:, 1:], flat_intercepts(objective, 1))
     if bias_reduction is True:
-        unit = prior_unit(objective.rows)
-        near = minimise(objective, penalty.with_ridge(unit), flat, tolerance=0.1 * unit).coef
-        solution, information = reduce_bias(objective, penalty, near)
-        return Fit(solution, penalty, information)
-    fit = Fit(minimise(objective, penalty, flat if start is None else start), penalty)
-    terms = [] if fit.penalised else separating_terms(objective, fit.solution)
-    if not terms:
-        return fit
+        return _bias_reduced(objective, penalty, flat)
+    may_switch = bias_reduction == "auto" and not (penalty.l1.any() or penalty.l2.any())
+    if not (may_switch and (terms := lone_separators(objective, penalty.free[0, 1:]))):
+        fit = Fit(minimise(objective, penalty, flat if start is None else start), penalty)
+        if fit.penalised or not (terms := separating_terms(objective, fit.solution)):
+            return fit
     named = listing(dict.fromkeys(columns[j] for j in terms))
     message = f"Separation: {named} can tell some rows' outcomes with certainty, so maximum "
-    if bias_reduction is False:
+    if may_switch:
+        fit = _bias_reduced(objective, penalty, flat)
+        message += "likelihood has no finite answer. The estimates are bias-reduced (Firth)."
+    else:
         message += "likelihood has no finite answer. These estimates and errors mean nothing."
-        return replace(fit, warnings=(Finding("separation", message),))
-    message += "likelihood has no finite answer. The estimates are bias-reduced (Firth)."
-    return replace(
-        fit_one_score(objective, penalty, columns, True), warnings=(Finding("separation", message),)
-    )
+    return replace(fit, warnings=(Finding("separation", message),))
+
+
+def _bias_reduced(objective: Objective, penalty: Penalty, start: Array) -> Fit:
+    solution = Firth(objective, penalty.free).fit(penalty, start)
+    return Fit(solution, penalty, solution.hessian)
 
 
 def fit_components(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from rareratio.base.errors import InputError
 from rareratio.base.progress import progress
 from rareratio.base.types import Array, Mask
 from rareratio.fitting.estimates import normal_quantile
-from rareratio.fitting.firth import reduce_bias
+from rareratio.fitting.firth import Firth
 from rareratio.fitting.intervals import profile_end
 from rareratio.numerics.objective import Objective
 from rareratio.numerics.rows import Rows
@@ -44,8 +45,12 @@ class _Constrained:
         if not self.record.bias_reduced:
             fit = minimise(self.objective, held, start, tolerance=1e-9, warm=True)
             return fit.coef, fit.value
-        fit, information = reduce_bias(self.objective, held, start, whole.free)
-        return fit.coef, fit.value - np.linalg.slogdet(information)[1] / 2
+        fit = self._firth.solve(start, held.free)
+        return fit.coef, fit.penalised
+
+    @cached_property
+    def _firth(self) -> Firth:
+        return Firth(self.objective, self.record.penalty.free)
 
     def statistic(self, coef: Array, dropped: Mask, lowest: float) -> float:
         """Twice the rise in the loss from its `lowest`, at `coef`, when some coefficients are 0."""
