@@ -37,11 +37,11 @@ def _summed(
     return objective.rows.sum(gram)[inside]
 
 
-def observed_information(objective: Objective, fit: Solution, estimated: Mask) -> Array:
-    """The loss's Hessian, which the solver's last pass mostly holds already."""
-    last = fit.expansion
-    if not (last.exact and (estimated <= last.selected).all()):
-        last = objective.expand(fit.coef, with_intercepts(estimated)[0])
+def observed_information(objective: Objective, fit: Solution | Array, estimated: Mask) -> Array:
+    """The loss's Hessian at some coefficients. A solver's last pass mostly holds it already."""
+    coef, last = (fit.coef, fit.expansion) if isinstance(fit, Solution) else (fit, None)
+    if not (last and last.exact and (estimated <= last.selected).all()):
+        last = objective.expand(coef, with_intercepts(estimated)[0])
     inside = estimated[last.selected]
     return last.hessian[np.ix_(inside, inside)]
 

@@ -3,8 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 
 from rareratio.base.types import Array
+from rareratio.numerics.gram import doubles
 from rareratio.numerics.hashing import RowKeys
 from rareratio.numerics.rows import Block, Rows, thin
 
@@ -72,10 +74,13 @@ def tally(block: Block) -> tuple[Array, Array]:
 
     They are sorted along an oblique line, so neither their order nor their units matter.
     """
-    x = np.asarray(block.x, float)
-    order, starts = np.argsort(RowKeys.over(x)(x)), np.arange(len(x)) == 0
-    for column in x.T:
+    x = doubles(block.x)
+    order, starts = np.argsort(RowKeys.over(x)(x)), np.arange(len(block)) == 0
+    if is_sparse := sparse.issparse(x):
+        starts[1:] = (x[order[1:]] != x[order[:-1]]).sum(axis=1) > 0
+    for column in () if is_sparse else x.T:
         starts[1:] |= np.diff(column[order]) != 0
     place, count = np.cumsum(starts) - 1, int(starts.sum())
     totals = np.bincount(place + count * ~block.event[order], block.weights[order], 2 * count)
-    return x.T.take(order[starts], axis=1).T, totals.reshape(2, -1).astype(float)
+    distinct = x[order[starts]] if is_sparse else x.T.take(order[starts], axis=1).T
+    return distinct, totals.reshape(2, -1).astype(float)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
+from scipy import sparse
 
 from rareratio.base.types import Array, Indices, Matrix
 from rareratio.numerics.kernel_sums import map_blocks
@@ -48,7 +49,7 @@ class Sum:
     high: float = np.inf
 
     def __call__(self, x: Array) -> Array:
-        total = np.zeros(len(x))
+        total = np.zeros(x.shape[0])
         for part, weight in zip(self.parts, self.weights, strict=True):
             total += weight * part(x)
         return total.clip(self.low, self.high, out=total) + self.constant
@@ -92,6 +93,9 @@ class LinearScore:
 
     def __call__(self, x: Array) -> Array:
         linear = x @ self.slopes if self.terms is None else self.terms.score(x, self.slopes)
+        if sparse.issparse(linear):
+            ones = sparse.csr_array(np.ones((x.shape[0], 1)))
+            return linear + ones @ sparse.csr_array(np.atleast_2d(self.intercept))
         return linear + self.intercept
 
 

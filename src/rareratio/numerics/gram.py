@@ -1,5 +1,6 @@
 """The chain rule for second derivatives: from a matrix for each row to one for the coefficients."""
 
+import itertools
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -16,11 +17,29 @@ from rareratio.numerics.scaling import Scaling
 
 #: Products are taken in tiles of about so many cells, which stay in a core's cache.
 _TILE_CELLS = 100_000
+#: Fewer full columns are not worth taking out of a sparse matrix.
+_FEWEST_FULL_COLUMNS = 16
 
 
 def dense(x: Matrix) -> Array:
     """A matrix as an array of doubles, which is `x` itself if it is one already."""
     return np.asarray(x.toarray() if sparse.issparse(x) else x, float)
+
+
+def doubles(x: Matrix) -> Matrix:
+    """A matrix of doubles, which stays sparse if it is."""
+    return x.astype(float, copy=False) if sparse.issparse(x) else np.asarray(x, float)
+
+
+def column(x: Matrix, position: int) -> Array:
+    return dense(x[:, position : position + 1])[:, 0]
+
+
+def with_columns_of(other: Matrix, taken: Mask, x: Matrix) -> Matrix:
+    """`x`, with the columns that are `taken` from another matrix of its shape."""
+    if sparse.issparse(x):
+        return sparse.csr_array(other * taken + x * ~taken)
+    return np.where(taken, other, x)
 
 
 def product(first: Matrix, second: Matrix) -> Matrix:
@@ -122,10 +141,8 @@ class Selection:
         result = np.empty((size, size))
         for first, rows in enumerate(self._spans):
             for second, columns in enumerate(self._spans[: first + 1]):
-                part = product(
-                    designs[first].T, designs[second] * curvature[:, first, second, None]
-                )
-                result[rows, columns] = dense(part)
+                weighted = designs[second] * curvature[:, first, second, None]
+                result[rows, columns] = _cross_products(designs[first], weighted)
                 if second < first:
                     result[columns, rows] = result[rows, columns].T
         return result
@@ -196,6 +213,24 @@ class Selection:
         if sparse.issparse(x) or not self._far:
             matrix = matrix - matrix[:, intercept] * centre
         return matrix / scale
+
+
+def _cross_products(first: Matrix, second: Matrix) -> Array:
+    """``first.T @ second``. Sparse matrices multiply their fuller columns as dense ones."""
+    if not sparse.issparse(first):
+        return dense(product(first.T, second))
+    result = np.empty((first.shape[1], second.shape[1]))
+    for (rows, left), (columns, right) in itertools.product(*map(_by_fill, (first, second))):
+        result[np.ix_(rows, columns)] = dense(left.T @ right)
+    return result
+
+
+def _by_fill(x: Matrix) -> list[tuple[Mask, Matrix]]:
+    x = sparse.csr_array(x)
+    full = 4 * np.bincount(x.indices, minlength=x.shape[1]) > x.shape[0]
+    if full.sum() < _FEWEST_FULL_COLUMNS:
+        return [(np.ones_like(full), x)]
+    return [(full, x[:, full].toarray()), (~full, x[:, ~full])]
 
 
 def _sign(values: Array) -> int:

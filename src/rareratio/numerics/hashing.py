@@ -32,7 +32,7 @@ class RowKeys:
     direction: Array
 
     @staticmethod
-    def over(x: Array) -> "RowKeys":
+    def over(x: Matrix) -> "RowKeys":
         low, high = column_range(x)
         return RowKeys.in_units(low, np.where(high > low, high - low, 1.0))
 

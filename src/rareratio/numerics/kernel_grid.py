@@ -8,9 +8,10 @@ replace the kernel by a chord, and its second derivative is at most 1.
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import toeplitz
 
-from rareratio.base.types import Array, Indices, Mask
+from rareratio.base.types import Array, Indices, Mask, Matrix
 from rareratio.numerics.kernel_sums import map_blocks
 
 _BLOCK_WIDTH = 4
@@ -105,8 +106,10 @@ class GridTable:
         return self.grid.interpolate(self.values, x.T[self.columns].T)
 
 
-def column_range(x: Array) -> tuple[Array, Array]:
+def column_range(x: Matrix) -> tuple[Array, Array]:
     """The least and greatest value of each column. ``min(axis=0)`` is slow on narrow tables."""
+    if sparse.issparse(x):
+        return x.min(axis=0).toarray().ravel(), x.max(axis=0).toarray().ravel()
     return np.array([column.min() for column in x.T]), np.array([column.max() for column in x.T])
 
 

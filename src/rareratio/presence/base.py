@@ -17,9 +17,12 @@ from rareratio.base.checks import (
 from rareratio.base.display import Table
 from rareratio.base.errors import InputError
 from rareratio.base.types import Array, Indices, TableLike
+from rareratio.numerics.gram import doubles, with_columns_of
 from rareratio.ratio.base import BaseRatio
 
 _CURVE_POINTS = 101
+#: The points of a curve are predicted so many at a time, as a category may have thousands.
+_RUN = 500
 _MOST_PERMUTED_ROWS = 5_000
 
 
@@ -79,17 +82,23 @@ class BasePresence(BaseRatio):
         own = [j for j, term in enumerate(terms) if term.column == column]
         levels = self.encoder_.columns[self.encoder_.names.index(column)].levels
         if levels:
-            values = list(levels)
-            cells = np.array([[terms[j].level == level for j in own] for level in levels])
+            values, place = list(levels), {level: k for k, level in enumerate(levels)}
+            cells = np.equal.outer(range(len(levels)), [place[terms[j].level] for j in own])
         else:
             if values is None:
                 values = np.linspace(self.niche_.low, self.niche_.high, _CURVE_POINTS)[:, own[0]]
             values = check_row_values("values", values, np.size(values))
             cells = np.outer(values, [not terms[j].is_indicator for j in own])
+        runs = [self._at(own, run) for run in np.array_split(cells, 1 + len(cells) // _RUN)]
+        curves = {name: np.concatenate([run[name] for run in runs]) for name in runs[0]}
+        return Table(f"Response to {column}", {"value": values, **curves})
+
+    def _at(self, positions: list[int], cells: Array) -> dict[str, Array]:
+        """The predictions for typical rows, with these cells in some of their terms."""
         x = np.tile(self.niche_.typical, (len(cells), 1))
-        x[:, own] = cells
-        curves = {"ratio": np.exp(self._scaled_log_ratio(x)), "cloglog": self._cloglog(x)}
-        return Table(f"Response to {column}", {"value": values, **curves, **self._band(x)})
+        x[:, positions] = cells
+        ratio = np.exp(self._scaled_log_ratio(x))
+        return {"ratio": ratio, "cloglog": self._cloglog(x), **self._band(x)}
 
     def _band(self, x: Array) -> dict[str, Array]:
         """The ends of an interval for the ratio, if the model has one."""
@@ -104,11 +113,11 @@ class BasePresence(BaseRatio):
         self._check_fitted()
         source = self.encoder_.match(X)
         stride = -(-source.shape[0] // _MOST_PERMUTED_ROWS)
-        x = np.array(self.encoder_.transform(source.rows(slice(None, None, stride))), float)
-        order = np.random.default_rng(check_seed(random_state)).permutation(len(x))
+        x = doubles(self.encoder_.transform(source.rows(slice(None, None, stride))))
+        order = np.random.default_rng(check_seed(random_state)).permutation(x.shape[0])
         owners = np.array([term.column for term in self.encoder_.terms], object)
         before, names = self._cloglog(x), np.array(list(dict.fromkeys(owners)), object)
-        shuffled = (np.where(owners == name, x[order], x) for name in names)
+        shuffled = (with_columns_of(x[order], owners == name, x) for name in names)
         changes = np.array([np.mean((self._cloglog(each) - before) ** 2) for each in shuffled])
         ranks, shares = np.argsort(-changes, kind="stable"), changes / (changes.sum() or 1.0)
         return Table("Importance", {"column": names[ranks].tolist(), "share": shares[ranks]})

@@ -15,15 +15,18 @@ from rareratio.fitting.block_prior import DensePrior
 from rareratio.fitting.components import best_start, event_shares, polish
 from rareratio.fitting.covariance import observed_information
 from rareratio.fitting.estimates import Estimates
+from rareratio.fitting.ridge_fit import RidgeFit
 from rareratio.fitting.starts import flat_start
 from rareratio.fitting.thinning import tally, thinned
 from rareratio.fitting.tuner import Tuner
+from rareratio.numerics.kernel_grid import column_range
+from rareratio.numerics.losses import Loss
 from rareratio.numerics.newton import MOST_NEWTON_COEFFICIENTS, Solution, Status
 from rareratio.numerics.objective import Objective
 from rareratio.numerics.penalties import Penalty
 from rareratio.numerics.poisson import PoissonProcess
 from rareratio.numerics.quadratic import invert
-from rareratio.numerics.rows import Block, MemoryRows, Rows
+from rareratio.numerics.rows import Block, MemoryRows, Rows, even_slices
 from rareratio.numerics.scaling import Scaling
 from rareratio.numerics.solver import minimise
 from rareratio.presence.intensity import Intensity
@@ -123,8 +126,17 @@ class Problem:
         loss = PoissonProcess(self.limit, saturation)
         if self._is_linear:
             return Objective(rows, loss, named_terms(self.basis, self.terms)[1])
-        expanded = rows.map(self.basis.expand, keep=rows is not self.rows, same_totals=True)
+        keep = rows is not self.rows
+        if any(map(is_sparse, self.basis.blocks)) and not rows.passes_are_costly:
+            rows = MemoryRows(*rows.sum(self._in_runs))
+        expanded = rows.map(self.basis.expand, keep=keep, same_totals=True)
         return Objective(expanded, loss, Scaling.identity(self.basis.n_terms))
+
+    def _in_runs(self, block: Block) -> list[Block]:
+        """Sparse rows come in long blocks, whose dense terms would fill the memory."""
+        width = sum(own.size for own in self.basis.blocks if not is_sparse(own))
+        runs = even_slices(len(block), width // 4)
+        return [replace(block.take(run), key=(*block.key, run.start)) for run in runs]
 
     def _start(self, objective: Callable[[], Objective], penalty: Penalty) -> Array:
         count = len(self.members)
@@ -156,14 +168,20 @@ class Problem:
         penalty, near = self._learnt_ridge(saturation)
         cheap = self._is_linear and len(self.members) == 1
         ample = len(self.sample) > _AMPLE * len(self.sample.event_rows) and not cheap
-        objective = self._objective(
-            MemoryRows(self.sample) if ample else self._all_rows, saturation
-        )
-        if len(self.members) == 1:
-            solution = minimise(objective, penalty, near, tolerance=1e-3, warm=True)
-        else:
+        rows = MemoryRows(self.sample) if ample else self._all_rows
+        objective, solution = self._objective(rows, saturation), None
+        if len(self.members) > 1:
             solution, penalty = polish(objective, penalty, near, self.limit.attribution)
-        return self._describe(objective, solution, penalty, "ridge, by marginal likelihood")
+        elif self.members.all() and any(map(is_sparse, self.basis.blocks)):
+            near = self._in_turns(rows, objective.loss, penalty, near)
+        else:
+            solution = minimise(objective, penalty, near, tolerance=1e-3, warm=True)
+        return self._describe(objective, solution or near, penalty, "ridge, by marginal likelihood")
+
+    def _in_turns(self, rows: Rows, loss: Loss, penalty: Penalty, near: Array) -> Array:
+        """One score, whose wide categories and other terms are refitted in turn."""
+        ridge = penalty.l2[0, [1 + span.start for span in self.basis.spans]]
+        return RidgeFit(self.basis, near[0], ridge).refit(rows, loss, 0.1).coef[None]
 
     def _learnt_ridge(self, saturation: float) -> tuple[Penalty, Array]:
         """The penalty, and coefficients near its optimum."""
@@ -230,7 +248,7 @@ class Problem:
 
     def _overstepped(self) -> list[str]:
         """The columns in which events lie furthest beyond the background's range."""
-        x, others = self.sample.x, self.sample.x[~self.sample.event]
+        x, others = map(column_range, (self.sample.x, self.sample.x[~self.sample.event]))
         excess = 1 - np.ptp(others, axis=0) / np.maximum(np.ptp(x, axis=0), 1e-300)
         (far,) = np.nonzero(excess > excess.max(initial=0) / 3)
         return list(dict.fromkeys(self.terms[j].column for j in far))
@@ -242,8 +260,11 @@ class Problem:
         positions = (j for block in steep for j in self.basis.blocks[block].columns)
         return list(dict.fromkeys(self.terms[j].column for j in positions))
 
-    def _describe(self, objective: Objective, fit: Solution, penalty: Penalty, named: str) -> Fit:
-        estimated = penalty.active(fit.coef)
+    def _describe(
+        self, objective: Objective, fit: Solution | Array, penalty: Penalty, named: str
+    ) -> Fit:
+        coef = fit.coef if isinstance(fit, Solution) else fit
+        estimated = penalty.active(coef)
         facts: dict[str, object] = {"penalty": named}
         covariance = None
         if not penalty.l1.any() and estimated.sum() <= MOST_NEWTON_COEFFICIENTS:
@@ -253,9 +274,9 @@ class Problem:
             if ridge.any():
                 facts["effective parameters"] = len(ridge) - ridge @ covariance.diagonal()
         names, scaling = named_terms(self.basis, self.terms)
-        shares = event_shares(objective, fit.coef, self.limit.attribution)
+        shares = event_shares(objective, coef, self.limit.attribution)
         estimates = Estimates(
-            self.groups.names, names, scaling, fit.coef, estimated, shares, np.nan, covariance
+            self.groups.names, names, scaling, coef, estimated, shares, np.nan, covariance
         )
         if self.groups.free and self.limit.exchangeable(len(shares)):
             estimates = estimates.reordered(np.argsort(-shares, kind="stable"))

@@ -15,12 +15,16 @@ from rareratio.base.types import Array, Matrix, TableLike
 from rareratio.fitting.estimates import Estimates, HasEstimates, normal_quantile
 from rareratio.fitting.observations import observations
 from rareratio.fitting.thinning import distinct_sample
+from rareratio.numerics.gram import doubles
+from rareratio.numerics.newton import MOST_NEWTON_COEFFICIENTS
 from rareratio.numerics.poisson import balanced, with_quadrature
 from rareratio.presence.base import BasePresence, Niche
 from rareratio.presence.fitting import Problem, dense_basis
 from rareratio.presence.intensity import Intensity
+from rareratio.ratio.minor_levels import dense_width
 from rareratio.tables.intake import Data
 from rareratio.terms.basis import BASES
+from rareratio.terms.blocks import MOST_DENSE_LEVELS
 from rareratio.terms.groups import resolve_groups
 from rareratio.theory.limit import Limit
 
@@ -91,6 +95,7 @@ class PointProcess(HasEstimates, BasePresence):
     distance_: dict[str, float]
 
     _fits_on_dask = True
+    _most_dense_levels = MOST_DENSE_LEVELS
 
     def __init__(
         self,
@@ -204,7 +209,7 @@ class PointProcess(HasEstimates, BasePresence):
             kind = "kernel" if tuned and groups.members.shape[0] == 1 and limit.q == 1 else "linear"
         design = data.design if tuned else data.design.unless_few_copies(self.totals_)
         rows = balanced(observations(replace(data, design=design), by_side=True))
-        sample, whole = distinct_sample(rows, len(data.terms), seed)
+        sample, whole = distinct_sample(rows, dense_width(rows.preview(1).x, data.terms), seed)
         basis = dense_basis(kind, sample, data.terms, groups.members, seed, by_level=not tuned)
         return Problem(rows, sample, whole, data.terms, groups, limit, basis, seed), kind
 
@@ -242,11 +247,15 @@ class PointProcess(HasEstimates, BasePresence):
         """The ends of a Wald interval for each row's intensity, of shape (rows, 2)."""
         log_rate, quantile = self._log_rate, normal_quantile(level)
         if self.function_.estimates.covariance is None:
+            if self.function_.estimates.estimated.sum() > MOST_NEWTON_COEFFICIENTS:
+                raise InputError(
+                    f"Intervals need at most {MOST_NEWTON_COEFFICIENTS:,} terms. Merge rare levels."
+                )
             raise InputError("A lasso leaves no valid intervals. Use alpha='auto', or l1_ratio=0.")
         return self.encoder_.apply(X, lambda x, _: self._ends(x, quantile) * np.exp(log_rate))
 
     def _ends(self, x: Matrix, quantile: float) -> Array:
-        x = np.asarray(x, float)
+        x = doubles(x)
         margin = np.minimum(quantile * self.function_.log_error(x), 300.0)
         return np.exp(self._scaled_log_ratio(x)[:, None] + np.outer(margin, [-1, 1]))
 
@@ -260,7 +269,7 @@ class PointProcess(HasEstimates, BasePresence):
         self._check_fitted()
         fitted = self.function_
         return self.encoder_.apply(
-            X, lambda x, _: fitted.limit.attribution(fitted.scores(np.asarray(x, float)))
+            X, lambda x, _: fitted.limit.attribution(fitted.scores(doubles(x)))
         )
 
     def _details(self, method: dict[str, Any], warnings: tuple[Finding, ...]) -> Summary:

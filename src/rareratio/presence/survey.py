@@ -5,8 +5,11 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from scipy import sparse
 
-from rareratio.base.types import Array
+from rareratio.base.types import Array, Matrix
+from rareratio.numerics.gram import doubles
+from rareratio.numerics.kernel_grid import column_range
 from rareratio.numerics.rows import Block, Rows
 from rareratio.presence.base import Niche
 from rareratio.tables.schema import FEWEST_ROWS
@@ -37,9 +40,18 @@ class Survey:
         divergence = float(shares @ moment / (shares @ mass) - log_mean)
         enough = rows.totals.count[1] >= FEWEST_ROWS  # the mean of fewer would give them away
         typical = sums.sum(axis=0) / events if enough else sample.mean(axis=0)
-        low, high = blurred_range(sample)
+        low, high = _ranges(sample)
         niche = Niche(low, high, typical, divergence)
         return Survey(log_mean, float(at_events.sum()), top.max(axis=0), niche)
+
+
+def _ranges(x: Matrix) -> Array:
+    """The `blurred_range` of each column. That of a sparse indicator is known."""
+    if not sparse.issparse(x):
+        return blurred_range(x)
+    ends, numeric = np.array(column_range(x)), np.unique(x.indices[x.data != 1])
+    ends[:, numeric] = blurred_range(x[:, numeric].toarray())
+    return ends
 
 
 def _block_survey(
@@ -47,7 +59,7 @@ def _block_survey(
 ) -> list[tuple[object, ...]]:
     if not len(block):
         return []
-    x, event, weights = np.asarray(block.x, float), block.event, block.weights
+    x, event, weights = doubles(block.x), block.event, block.weights
     logs = np.clip(log_intensity(x), -1e100, 1e100)
     top = [logs[side].max(initial=-1e100) for side in (~event, event)]
     mass = np.exp(logs[~event] - top[0]) * weights[~event]

@@ -20,10 +20,12 @@ from rareratio.numerics.rows import Block
 from rareratio.ratio.base import TITLE, BaseRatio
 from rareratio.ratio.ensemble.held_out import HeldOut, positions
 from rareratio.ratio.ensemble.members import fit_ensemble
+from rareratio.ratio.minor_levels import dense_width
 from rareratio.tables.intake import Data
 from rareratio.tables.per_row import two_samples
 from rareratio.tables.schema import Term, level_groups
 from rareratio.tables.stacking import Stacked
+from rareratio.terms.blocks import MOST_DENSE_LEVELS
 
 #: The sample that is cross-fitted has about this many cells, within these bounds on its rows.
 _CELLS, _ROWS = 12_000_000, (20_000, 400_000)
@@ -66,6 +68,7 @@ class DensityRatio(BaseRatio):
     """
 
     _fits_on_dask = True
+    _most_dense_levels = MOST_DENSE_LEVELS
 
     def __init__(
         self,
@@ -86,7 +89,8 @@ class DensityRatio(BaseRatio):
         """`held_out` gets the held-out log ratios of the sampled rows."""
         seed, (references, terms) = check_seed(self.random_state), _references(data.terms)
         rows = observations(data, by_side=True).map(partial(_applied, references), same_totals=True)
-        sample = bounded_sample(rows, int(np.clip(_CELLS // max(len(terms), 1), *_ROWS)), seed)
+        most = _CELLS // dense_width(rows.preview(1).x, terms)
+        sample = bounded_sample(rows, int(np.clip(most, *_ROWS)), seed)
         ensemble = fit_ensemble(rows, sample, terms, seed)
         weights, function, scores = ensemble.combine()
         self._keep(chain(references, function), data)
@@ -167,7 +171,7 @@ def _references(terms: Sequence[Term]) -> tuple[Function, list[Term]]:
 
     A sparse prior or a tree can single out a level only if it has a term of its own.
     """
-    several = [group for group in level_groups(terms) if len(group) > 1]
+    several = [group for group in level_groups(terms) if 1 < len(group) <= MOST_DENSE_LEVELS]
     return with_complements(len(terms), several), [*terms, *(terms[own[0]] for own in several)]
 
 

@@ -17,6 +17,7 @@ from rareratio.base.findings import Finding
 from rareratio.base.threads import single_threaded_blas
 from rareratio.base.types import Array, Matrix, TableLike
 from rareratio.numerics.functions import Function
+from rareratio.numerics.gram import doubles
 from rareratio.numerics.rows import Block, Rows
 from rareratio.tables.disjoint import disjoint_columns
 from rareratio.tables.encoder import ReadsTables
@@ -49,6 +50,8 @@ class BaseRatio(ReadsTables, BaseEstimator):
     _drops_redundant: ClassVar[bool] = True
     #: Whether `_fit` makes do with sums and bounded samples of the rows.
     _fits_on_dask: ClassVar[bool] = False
+    #: A category with more levels may reach `_fit` as a sparse matrix.
+    _most_dense_levels: ClassVar[float] = np.inf
     #: What the summary calls the rows of the two samples.
     _sample_names: ClassVar[tuple[str, str]] = ("target rows", "source rows")
     #: Whether the fitted function holds training rows, or values that give them away.
@@ -115,6 +118,7 @@ class BaseRatio(ReadsTables, BaseEstimator):
             categorical=self.categorical,
             every_level=self._every_level,
             pooled=self._pooled,
+            most_dense_levels=self._most_dense_levels,
             weight_type=self.weight_type,
             by_side=per_row.get("quadrature_weight") is None,
             **per_row,
@@ -164,14 +168,14 @@ class BaseRatio(ReadsTables, BaseEstimator):
             source = block.take(~block.event)
             if not len(source):
                 return []
-            logs = np.maximum(self.function_(np.asarray(source.x, float)), -1e300)
+            logs = np.maximum(self.function_(doubles(source.x)), -1e300)
             return [logs.max() + np.log(np.exp(logs - logs.max()) @ source.weights)]
 
         total = np.logaddexp.reduce(rows.sum(log_total))
         return float(total - np.log(rows.totals.weight[0]))
 
     def _scaled_log_ratio(self, x: Matrix, _: Array | None = None) -> Array:
-        logs = np.maximum(self.function_(np.asarray(x, float)), -1e300) + self.log_scale_
+        logs = np.maximum(self.function_(doubles(x)), -1e300) + self.log_scale_
         return np.clip(logs, -_LARGEST_LOG_RATIO, _LARGEST_LOG_RATIO)
 
     def _check_fitted(self) -> None:

@@ -8,9 +8,11 @@ import numpy as np
 
 from rareratio.base.display import Table
 from rareratio.base.types import Array
+from rareratio.numerics.gram import column, dense
 from rareratio.numerics.rows import Block, Rows
 from rareratio.shift.margins import Margin
 from rareratio.shift.pair import Pair, shown_level, shown_value
+from rareratio.terms.standard import by_column
 
 #: Distribution functions are compared at this many quantiles of each sample.
 _QUANTILES = 100
@@ -41,10 +43,11 @@ class Yardstick:
 
     @cached_property
     def _edges(self) -> dict[int, Array]:
-        sides = [np.sort(s.sample.x[:5_000], axis=0) for s in (self.pair.source, self.pair.target)]
+        numeric = [j for j, term in enumerate(self.pair.terms) if not term.is_indicator]
+        samples = (side.sample.x[:5_000, numeric] for side in (self.pair.source, self.pair.target))
+        sides = [np.sort(dense(x), axis=0) for x in samples]
         picked = np.vstack([x[np.linspace(0, len(x) - 1, _QUANTILES).astype(int)] for x in sides])
-        numeric = (j for j, term in enumerate(self.pair.terms) if not term.is_indicator)
-        return {j: np.unique(picked[:, j]) for j in numeric}
+        return dict(zip(numeric, map(np.unique, picked.T), strict=True))
 
     def margins(self, rows: Rows) -> Marginals:
         total, sums, counts = rows.sum(partial(_block_sums, self._edges, self._flags))
@@ -97,8 +100,8 @@ class Yardstick:
     def distances(self, margins: Marginals) -> Array:
         """Total variation for a category, and the Kolmogorov-Smirnov distance for a number."""
         differences, found = np.abs(margins.means - self.target.means), []
-        for column, own in self.pair.columns:
-            if column.type == "category":
+        for schema, own in self.pair.columns:
+            if schema.type == "category":
                 found.append(differences[own].sum() / 2)
             else:
                 apart = np.nan_to_num(np.abs(margins.cdfs[own[0]] - self.target.cdfs[own[0]]))
@@ -143,8 +146,10 @@ class Yardstick:
 def _block_sums(
     edges: dict[int, Array], flags: dict[int, list[int]], block: Block
 ) -> tuple[float, Array, tuple[Array, ...]]:
-    x, weights, counts = np.asfortranarray(block.x, float), block.weights, []
+    x, weights, counts = by_column(block.x), block.weights, []
     for j, cuts in edges.items():
         present = weights * (1 - x[:, flags[j]].sum(axis=1)) if j in flags else weights
-        counts.append(np.bincount(np.searchsorted(cuts, x[:, j]), present, len(cuts) + 1) * 1.0)
+        counts.append(
+            np.bincount(np.searchsorted(cuts, column(x, j)), present, len(cuts) + 1) * 1.0
+        )
     return float(weights.sum()), weights @ x, tuple(counts)

@@ -56,7 +56,7 @@ class Diagnosis:
             return ratios
         if self.p_value > _SIGNIFICANT:
             return ratios
-        varying = np.flatnonzero(~self.pair.source.moments.constant).tolist()
+        varying = np.flatnonzero(~self.pair.source.moments.constant & ~self.pair.minor).tolist()
         found = tilted(ratios, stick.wanted(varying), slack=_BALANCED / 2, ridge=_TILT_RIDGE)
         return found if found.effective_size >= _LEAST_KEPT * ratios.effective_size else ratios
 

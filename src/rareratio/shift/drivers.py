@@ -24,7 +24,7 @@ def find_drivers(pair: Pair) -> dict[tuple[str, ...], float]:
     gets no credit, though its balance is off.
     """
     terms = [pair.terms[j] for j in pair.modelled]
-    sample = pair.pooled(min(_MOST_ROWS, _MOST_CELLS // max(len(terms), 1)))
+    sample = pair.pooled(min(_MOST_ROWS, _MOST_CELLS // pair.source.width))
     n_target = len(sample.event_rows)
     n_source = len(sample) - n_target
     if not terms:

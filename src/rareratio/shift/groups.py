@@ -8,7 +8,7 @@ import numpy as np
 
 from rareratio.base.errors import InputError
 from rareratio.base.types import Array
-from rareratio.shift.pair import Pair, shown_level, shown_value
+from rareratio.shift.pair import Pair, shown_level, shown_value, with_gaps
 from rareratio.shift.values import MOST_LEVELS
 from rareratio.tables.columns import column_positions
 from rareratio.tables.schema import FEWEST_ROWS
@@ -29,9 +29,9 @@ class Group:
 
     def holds(self, x: Array) -> Array:
         if self.position is None:
-            return np.ones(len(x))
-        inside = (self.low <= x[:, self.position]) & (x[:, self.position] < self.high)
-        return 1.0 * (inside & ~x[:, list(self.gaps)].any(axis=1))
+            return np.ones(x.shape[0])
+        values = with_gaps(x, self.position, self.gaps)
+        return 1.0 * ((self.low <= values) & (values < self.high))
 
 
 EVERY_ROW = (Group("all"),)
@@ -45,7 +45,7 @@ def groups_by(column: Any, pair: Pair) -> tuple[Group, ...]:
     name = names[column_positions(column, names, "by")[0]]
     own = [j for j, term in enumerate(pair.terms) if term.column == name]
     marks = [j for j in own if pair.terms[j].is_indicator]
-    groups = [Group(shown_level(pair.terms[j]), j) for j in marks]
+    groups = [Group(shown_level(pair.terms[j]), j) for j in marks if pair.target.moments.mean[j]]
     if len(marks) < len(own):
         groups = [*_bands(pair, own[0], tuple(marks)), *groups]
     groups = [group for group in groups if group.holds(pair.target.drawn.x).any()]
@@ -58,10 +58,8 @@ def groups_by(column: Any, pair: Pair) -> tuple[Group, ...]:
 
 def _bands(pair: Pair, position: int, gaps: tuple[int, ...]) -> list[Group]:
     term = pair.terms[position]
-    target, source = (
-        x[~x[:, list(gaps)].any(axis=1), position]
-        for x in (pair.target.drawn.x, pair.source.drawn.x)
-    )
+    both = (with_gaps(side.drawn.x, position, gaps) for side in (pair.target, pair.source))
+    target, source = (values[~np.isnan(values)] for values in both)
     values, counts = np.unique(np.append(target, source), return_counts=True)
     if not len(target):
         return []

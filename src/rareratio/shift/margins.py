@@ -11,6 +11,7 @@ from rareratio.base.checks import check_number, listing
 from rareratio.base.errors import InputError
 from rareratio.base.findings import option
 from rareratio.base.types import Array
+from rareratio.numerics.gram import column
 from rareratio.numerics.objective import Objective
 from rareratio.numerics.penalties import Penalty
 from rareratio.numerics.rows import Block, Rows
@@ -22,6 +23,7 @@ from rareratio.tables.columns import column_positions
 from rareratio.tables.encoder import Encoder
 from rareratio.tables.schema import Column, Term
 from rareratio.tables.values import level_name
+from rareratio.terms.standard import by_column
 from rareratio.theory.derivatives import Derivatives
 
 #: A margin is met within this many standard deviations.
@@ -46,11 +48,12 @@ class Margin(NamedTuple):
 
     def deviation(self, x: Any) -> Any:
         """How far each row is from the margin, in standard deviations."""
-        return self.known(x) * (x[:, self.position] - self.wanted) / self.scale
+        return self.known(x) * (column(x, self.position) - self.wanted) / self.scale
 
 
 def deviations(margins: Sequence[Margin], x: Array) -> Array:
-    return np.array([margin.deviation(x) for margin in margins]).reshape(len(margins), len(x)).T
+    x = by_column(x)
+    return np.reshape([margin.deviation(x) for margin in margins], (len(margins), x.shape[0])).T
 
 
 def read_margins(given: Mapping[Any, Any], encoder: Encoder) -> list[Margin]:
@@ -79,11 +82,11 @@ def read_margins(given: Mapping[Any, Any], encoder: Encoder) -> list[Margin]:
     return found
 
 
-def _shares(column: Column, given: Mapping[Any, Any], own: dict[int, Term]) -> Iterator[Margin]:
+def _shares(schema: Column, given: Mapping[Any, Any], own: dict[int, Term]) -> Iterator[Margin]:
     """Levels that are not listed share what is left. Rows with no level count only if listed."""
-    name, positions = column.name, {term.level: j for j, term in own.items()}
+    name, positions = schema.name, {term.level: j for j, term in own.items()}
     shares = {
-        column.level_for(level_name(level)): check_number(
+        schema.level_for(level_name(level)): check_number(
             f"The share of {name!r} = {level!r}", share, 0
         )
         for level, share in given.items()

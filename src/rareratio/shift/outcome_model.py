@@ -1,6 +1,6 @@
 """Models of what is measured on the source, with which weighted figures are corrected."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,13 +13,16 @@ from rareratio.fitting.evidence import RidgeFit, fit_evidence
 from rareratio.fitting.folds import draw_folds
 from rareratio.fitting.forest import Forest
 from rareratio.fitting.observations import effective_sizes, left_out_change
+from rareratio.numerics.functions import Function, LinearScore, chain
+from rareratio.numerics.gram import doubles
 from rareratio.numerics.losses import TwoSampleLogistic
 from rareratio.numerics.quadratic import invert
 from rareratio.numerics.rows import Block, MemoryRows, Rows
 from rareratio.shift.pair import Pair
 from rareratio.tables.schema import Term
 from rareratio.terms.basis import Basis
-from rareratio.terms.blocks import Product
+from rareratio.terms.blocks import Product, is_sparse
+from rareratio.terms.standard import StandardColumns
 from rareratio.theory.derivatives import Derivatives
 
 _MOST_ROWS, _MOST_CELLS = 16_000, 4_000_000
@@ -28,7 +31,7 @@ _LEAST_NOISE = 0.1
 #: A term's mean has shifted if it is this many standard errors off.
 _SHIFTED = 3.0
 _FAINT_RIDGE = 4.0
-_FOLDS, _FEWEST_TREE_ROWS = 4, 50
+_FOLDS, _LEVEL_FOLDS, _FEWEST_TREE_ROWS = 4, 20, 50
 _TREES: dict[str, Any] = {
     "objective": "l2",
     "learning_rate": 0.2,
@@ -39,7 +42,7 @@ _TREES: dict[str, Any] = {
 
 def modelled_rows(pair: Pair, rows: Rows) -> Block:
     """A bounded sample of one side's rows, under the weights that they had. None is weightless."""
-    wanted = min(len(rows), _MOST_ROWS, _MOST_CELLS // max(len(pair.modelled), 1))
+    wanted = min(len(rows), _MOST_ROWS, _MOST_CELLS // pair.source.width)
     drawn = rows.sample(wanted, wanted, pair.source.seed)
     return drawn.scaled(np.full(2, wanted / len(rows))).take(drawn.weights > 0)
 
@@ -61,26 +64,28 @@ def fit_chances(
     """A logistic spline model of the rows' outcome: their held-out chances, and the function."""
     weight, event = _as_observations(sample, sample.weights), sample["outcome"] > 0
     if event.all() or not event.any():
-        return 1.0 * event, lambda x: np.full(len(x), 1.0 * event[0])
-    block = Block(np.asarray(x, float), event, weight, cluster=sample.cluster)
+        return 1.0 * event, lambda x: np.full(x.shape[0], 1.0 * event[0])
+    block = Block(doubles(x), event, weight, cluster=sample.cluster)
     log_odds = block.totals.log_odds
     found = fit_evidence(Basis.fit("spline", block, terms), block, TwoSampleLogistic(log_odds))
     score = found.fit.score
-    return expit(found.held_out + log_odds), lambda x: expit(score(np.asarray(x, float)) + log_odds)
+    return expit(found.held_out + log_odds), lambda x: expit(score(doubles(x)) + log_odds)
 
 
 @dataclass(frozen=True, eq=False)
 class OutcomeModel:
-    """A ridge regression on splines, pairs, kernel features and the output of boosted trees.
+    """A ridge regression on splines, pairs, kernel features and the output of some `learners`.
 
-    The arrays describe the rows that were fitted: their terms, with the trees' held-out output;
+    Those are boosted trees, and the shrunken effects of the levels of each wide category.
+
+    The arrays describe the rows that were fitted: their terms, with the learners' held-out output;
     the derivative of the coefficients in their values; and their residuals, had their cluster been
     left out. `noise` is the standard error of one standardised coefficient.
     """
 
     columns: list[int]
     basis: Basis
-    forests: tuple[Forest, ...]
+    learners: tuple[Function, ...]
     coef: Array
     held_out_terms: Array
     solution: Array
@@ -91,32 +96,35 @@ class OutcomeModel:
     def fit(pair: Pair, sample: Block) -> "OutcomeModel":
         """From weighted source rows, whose outcome is standardised."""
         weight = attention(sample)
-        values, x = sample["outcome"], np.asarray(sample.x[:, pair.modelled], float)
+        values, x = sample["outcome"], doubles(sample.x[:, pair.modelled])
         block = Block(x, values > np.median(values), weight, cluster=sample.cluster)
-        basis, ridge = _with_shifted_lines(pair, _smooth_fit(pair, block, values))
-        forests, trees = _boosted(basis.standard(x), values, block)
-        terms = np.column_stack([np.ones(len(x)), basis(x), *trees])
-        penalty = np.diag(np.r_[0.0, ridge, np.full(len(trees), _LEAST_NOISE)])
+        smooth, scaled = _smooth_fit(pair, block, values)
+        basis, ridge = _with_shifted_lines(pair, smooth)
+        standard = basis.standard.take(np.flatnonzero(~pair.minor[pair.modelled]))
+        learnt = [*_boosted(standard, values, block), *_level_effects(smooth, scaled)]
+        terms = np.column_stack([np.ones(len(block)), basis(x), *(own for _, own in learnt)])
+        penalty = np.diag(np.r_[0.0, ridge, np.full(len(learnt), _LEAST_NOISE)])
         weighted = terms.T * weight
         covariance = invert(weighted @ terms + penalty)
         solution = covariance @ weighted
         errors = values - terms @ (coef := solution @ values)
-        cluster = np.arange(len(x)) if sample.cluster is None else sample.cluster
+        cluster = np.arange(len(block)) if sample.cluster is None else sample.cluster
         residuals = errors + left_out_change(
             terms, covariance, weight * errors, weight, cluster, 0.1
         )
         noise = (
             max(np.sqrt(weight @ residuals**2 / weight.sum()), _LEAST_NOISE) / weight.sum() ** 0.5
         )
-        return OutcomeModel(pair.modelled, basis, forests, coef, terms, solution, residuals, noise)
+        learners = tuple(function for function, _ in learnt)
+        return OutcomeModel(pair.modelled, basis, learners, coef, terms, solution, residuals, noise)
 
     def predict(self, x: Array) -> Array:
         return self.terms(x) @ self.coef
 
     def terms(self, x: Array) -> Array:
         x = x[:, self.columns]
-        trees = [forest(self.basis.standard(x)) for forest in self.forests]
-        return np.column_stack([np.ones(len(x)), self.basis(x), *trees])
+        learnt = [learner(x) for learner in self.learners]
+        return np.column_stack([np.ones(x.shape[0]), self.basis(x), *learnt])
 
 
 class _SquaredError:
@@ -128,33 +136,57 @@ class _SquaredError:
         return Derivatives(*parts[: order + 1])
 
 
-def _smooth_fit(pair: Pair, block: Block, values: Array) -> RidgeFit:
-    """Splines find the size of the noise and the columns that matter, and kernel terms follow."""
+def _smooth_fit(pair: Pair, block: Block, values: Array) -> tuple[RidgeFit, Block]:
+    """Splines find the size of the noise and the columns that matter, and kernel terms follow.
+
+    The rows come back with their outcome in units of that noise, as it was fitted.
+    """
     basis = Basis.fit("spline", block, [pair.terms[j] for j in pair.modelled])
     first = fit_evidence(basis, block.carrying(outcome=values), _SquaredError())
     left = np.sqrt(np.average((values - first.held_out) ** 2, weights=block.weights))
     basis = basis.with_bumps(block, first.fit.basis.relevance(block, first.fit.coef[1:]))
     scaled = block.carrying(outcome=values / max(float(left), _LEAST_NOISE))
-    return fit_evidence(basis, scaled, _SquaredError()).fit
+    return fit_evidence(basis, scaled, _SquaredError()).fit, scaled
 
 
 def _with_shifted_lines(pair: Pair, fit: RidgeFit) -> tuple[Basis, Array]:
-    """The fit's basis and ridge, with a nearly free line for each term whose mean has shifted.
+    """The fit's dense blocks and ridge, with a nearly free line for each shifted term.
 
     Both the weights and the model shrink a weak effect, so in those terms their errors multiply.
     """
     source, target = pair.source.moments, pair.target.moments
     noise = pair.encoder.scaling.scale * np.sqrt(1 / pair.source.size + 1 / pair.target.size)
-    shifted = np.flatnonzero((np.abs(source.mean - target.mean) > _SHIFTED * noise)[pair.modelled])
+    moved = (np.abs(source.mean - target.mean) > _SHIFTED * noise) & ~pair.minor
+    shifted = np.flatnonzero(moved[pair.modelled])
     lines = tuple(Product("linear", (int(j),)) for j in shifted)
-    ridge = np.append(fit.ridge.repeat(fit.basis.sizes), np.full(len(lines), _FAINT_RIDGE))
-    return replace(fit.basis, blocks=fit.basis.blocks + lines), ridge
+    kept = np.array([not is_sparse(block) for block in fit.basis.blocks], bool)
+    basis = fit.basis.keeping(kept)
+    ridge = np.append(fit.ridge[kept].repeat(basis.sizes), np.full(len(lines), _FAINT_RIDGE))
+    return basis.plus(lines), ridge
 
 
-def _boosted(z: Array, values: Array, block: Block) -> tuple[tuple[Forest, ...], list[Array]]:
-    """The mean of cross-fitted forests with each row's held-out output, or neither."""
-    if len(z) < _FEWEST_TREE_ROWS or not z.shape[1]:
-        return (), []
+def _level_effects(fit: RidgeFit, block: Block) -> Iterator[tuple[Function, Array]]:
+    """Each wide category's part of the fit, and what the other folds make it for each row."""
+    for b in np.flatnonzero(list(map(is_sparse, fit.basis.blocks))):
+        alone = fit.basis.keeping(np.arange(len(fit.ridge)) == b)
+        part, levels = LinearScore(0.0, fit.coef[1:][fit.basis.spans[b]], alone), alone(block.x)
+        left = block["outcome"] - fit.score(block.x) + part(block.x)
+        held_out = np.zeros(len(block))
+        for train, held in draw_folds(np.zeros(len(block)), _LEVEL_FOLDS, 0, block.cluster):
+            weights, own = block.weights[train], levels[train]
+            held_out[held] = levels[held] @ (
+                (weights * left[train]) @ own / (weights @ own + fit.ridge[b])
+            )
+        yield part, held_out
+
+
+def _boosted(
+    standard: StandardColumns, values: Array, block: Block
+) -> list[tuple[Function, Array]]:
+    """The mean of cross-fitted forests with each row's held-out output, if there are any."""
+    if len(block) < _FEWEST_TREE_ROWS or not len(standard.scale):
+        return []
+    z = standard(block.x)
     folds, weights = draw_folds(np.zeros(len(z)), _FOLDS, 0, block.cluster), block.weights
     found = boost(z, values, weights, folds, least_gain=lambda _: 5e-3 * weights.sum(), **_TREES)
-    return ((), []) if found is None else ((Forest.mean(found.forests),), [found.held_out])
+    return [] if found is None else [(chain(standard, Forest.mean(found.forests)), found.held_out)]

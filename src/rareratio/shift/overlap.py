@@ -11,8 +11,10 @@ from rareratio.base.checks import listing
 from rareratio.base.display import Table
 from rareratio.base.findings import Finding
 from rareratio.base.types import Array, Indices, Mask
+from rareratio.numerics.gram import dense
+from rareratio.numerics.kernel_grid import column_range
 from rareratio.numerics.rows import Block
-from rareratio.shift.pair import Pair, shown_level, shown_value
+from rareratio.shift.pair import Pair, shown_level, shown_value, with_gaps
 
 #: A region is uncovered if the target outnumbers the source there by this factor, both in rows
 #: and in density.
@@ -153,9 +155,7 @@ class _RegionFinder:
 
     def tails(self, own: list[int]) -> Iterator[Region]:
         term, sides = self.pair.terms[own[0]], (self.pair.target.sample, self.pair.source.sample)
-        target, source = (
-            np.where(side.x[:, own[1:]].any(axis=1), np.nan, side.x[:, own[0]]) for side in sides
-        )
+        target, source = (with_gaps(side.x, own[0], own[1:]) for side in sides)
         present, source = target[~np.isnan(target)], np.sort(source[~np.isnan(source)])
         if not len(source) and self.beyond_chance(len(present), 0):
             yield Region((term.column,), "not missing", ~np.isnan(target), 0.0)
@@ -174,7 +174,7 @@ class _RegionFinder:
             terms = [self.pair.terms[own[k]] for k in thin[np.argsort(-in_target[thin])]]
             where = f"= {listing(map(shown_level, terms), 5)}"
             share = float(in_source[thin].sum() / self.n_source)
-            inside = target[:, thin].any(axis=1)
+            inside = target[:, thin].sum(axis=1) > 0
             yield Region((terms[0].column,), where, inside, share, _WORRYING_LEVELS)
 
 
@@ -186,14 +186,15 @@ def unusual_rows(pair: Pair) -> Table:
     source, indicators = pair.source.moments, [term.is_indicator for term in pair.terms]
     scale = np.where(source.constant, 0.1 * pair.encoder.scaling.scale, source.sd)
     scale = np.where(indicators, np.maximum(source.sd, 0.1), scale)
-    limits = pair.source.drawn.x.min(axis=0), pair.source.drawn.x.max(axis=0)
-    parts = pair.target.rows.sum(partial(_most_unusual, limits, scale))
+    major = np.flatnonzero(~pair.minor)
+    limits = column_range(pair.source.drawn.x[:, major])
+    parts = pair.target.rows.sum(partial(_most_unusual, major, limits, scale))
     starts = np.cumsum([0] + [size for size, *_ in parts])
     rows = np.concatenate([start + part[1] for start, part in zip(starts, parts, strict=False)])
     top = np.argsort(-np.concatenate([part[2] for part in parts]), kind="stable")
     top = top[: _UNUSUAL_ROWS if pair.terms else 0]
     block = Block.join([part[3] for part in parts]).take(top)
-    away = (block.x - source.mean) / scale
+    away = (dense(block.x) - source.mean) / scale
     extreme = [int(np.abs(row).argmax()) for row in away]
     return Table(
         "Most unusual target rows, counted from 0",
@@ -209,9 +210,10 @@ def unusual_rows(pair: Pair) -> Table:
 
 
 def _most_unusual(
-    limits: tuple[Array, Array], scale: Array, block: Block
+    major: Indices, limits: tuple[Array, Array], scale: Array, block: Block
 ) -> list[tuple[int, Indices, Array, Block]]:
-    outside = (np.abs(block.x - np.clip(block.x, *limits)) / scale).max(axis=1, initial=0.0)
+    x = dense(block.x[:, major])
+    outside = (np.abs(x - np.clip(x, *limits)) / scale[major]).max(axis=1, initial=0.0)
     oddness = block["log_ratio"] + np.log1p(outside)
     top = np.argsort(-oddness, kind="stable")[:_UNUSUAL_ROWS]
     return [(len(block), top, oddness[top], block.take(top))]

@@ -6,15 +6,18 @@ from functools import cached_property, partial
 from typing import Any, TypeAlias
 
 import numpy as np
+from scipy import sparse
 
 from rareratio.base.checks import check_weights
 from rareratio.base.errors import held_back
-from rareratio.base.types import Array
+from rareratio.base.types import Array, Mask, Matrix
 from rareratio.fitting.folds import Folds, draw_folds
 from rareratio.fitting.observations import effective_sizes, related
 from rareratio.fitting.thinning import independent_draws
+from rareratio.numerics.gram import dense
 from rareratio.numerics.partitions import Partitions, is_dask, rows_of
 from rareratio.numerics.rows import Block, MemoryRows, Rows, map_rows
+from rareratio.ratio.minor_levels import dense_width, minor_levels
 from rareratio.tables.dates import shown_date
 from rareratio.tables.design import Design
 from rareratio.tables.encoder import Encoder
@@ -24,6 +27,8 @@ from rareratio.tables.outcome import target_outcome
 from rareratio.tables.per_row import cluster_codes, two_samples
 from rareratio.tables.schema import Column, Term
 from rareratio.tables.stacking import Stacked
+from rareratio.terms.blocks import MOST_DENSE_LEVELS
+from rareratio.terms.standard import by_column
 
 #: One number for each row: a NumPy array, or a Dask array if the table is lazy.
 PerRow: TypeAlias = Any
@@ -74,6 +79,8 @@ class Side:
     cluster: PerRow = None
     log_ratio: PerRow = None
     fitted: PerRow = None
+    #: How many numbers a row takes up.
+    width: int = 1
 
     def each(self, function: Callable[[Array], Array]) -> PerRow:
         """One number for each row, from a function of rows of terms."""
@@ -125,13 +132,11 @@ class Side:
     @cached_property
     def drawn(self) -> Block:
         """A bounded number of weighted rows in random order, so any first few will do."""
-        size = min(_MOST_SAMPLED_ROWS, _MOST_SAMPLED_CELLS // max(self.x.shape[1], 1))
+        size = min(_MOST_SAMPLED_ROWS, _MOST_SAMPLED_CELLS // self.width)
         block = self.related(self.rows).sample(size, size, self.seed)
         order = np.random.default_rng([self.seed, self.is_target]).permutation(len(block))
         block = block.take(order[block.weights[order] > 0])
-        return replace(
-            block, x=np.asfortranarray(block.x, float), weight=block.weights / block.weights.mean()
-        )
+        return replace(block, x=by_column(block.x), weight=block.weights / block.weights.mean())
 
     @cached_property
     def sample(self) -> Block:
@@ -169,6 +174,7 @@ class Pair:
     def of(samples: Samples, categorical: Any, seed: int) -> "Pair":
         both, resolve = samples.both, partial(target_outcome, target_label=1)
         options = {"categorical": categorical, "weight_type": samples.weight_type}
+        options["most_dense_levels"] = MOST_DENSE_LEVELS
         per_row = two_samples(both, samples.weights, samples.clusters)
         data = load(
             both, resolve=resolve, every_level=True, pooled=True, by_side=True, **options, **per_row
@@ -178,13 +184,14 @@ class Pair:
             with held_back():  # the rare levels of one sample are no news
                 x = data.encoder.transform(table := both.tables[k])
             # Findings are worked out on demand, so they must not depend on the caller's arrays.
-            x = x if is_dask(x) else np.array(x, float)
+            x = x if is_dask(x) or sparse.issparse(x) else np.array(x, float)
             weight = aligned(check_weights, f"{name}_weight", table, samples.weights[k])
             cluster = aligned(cluster_codes, f"{name}_cluster", table, samples.clusters[k])
             mean = 1.0 if weight is None else rows_of(x, not k, weight=weight).mean_weight
             design = data.design if weight is not None else replace(data.design, weights=None)
             weight, unit = None if weight is None else weight / mean, mean if design.counts else 1.0
-            sides.append(Side(x, not k, seed, design, weight, unit, cluster))
+            width = dense_width(x, data.terms)
+            sides.append(Side(x, not k, seed, design, weight, unit, cluster, width=width))
         return Pair(data.encoder, sides[1], sides[0], data.design)
 
     def scored(self, held_out: Sequence[PerRow], fitted: Sequence[PerRow]) -> "Pair":
@@ -213,6 +220,11 @@ class Pair:
         twins = {own[0] for c, own in self.columns if c.type == "category" and len(own) == 2}
         return [j for j, term in enumerate(self.terms) if term.sd > 0 and j not in twins]
 
+    @cached_property
+    def minor(self) -> Mask:
+        """Which terms are the small levels of a wide category."""
+        return minor_levels(self.terms)
+
     def pooled(self, most: int) -> Block:
         """At most so many random rows of each side, the target's first, as `modelled` terms."""
         block = Block.join([side.sample.take(slice(most)) for side in (self.target, self.source)])
@@ -232,6 +244,12 @@ def aligned(check: Callable[[str, Any, int], Any], name: str, table: Any, values
 def kept(values: PerRow) -> PerRow:
     """For one number a row that many passes need, which Dask's workers then keep."""
     return values.persist() if is_dask(values) else values
+
+
+def with_gaps(x: Matrix, position: int, gaps: Sequence[int]) -> Array:
+    """A term's values, with NaN where one of the terms at `gaps` marks a gap."""
+    own = dense(x[:, [position, *gaps]])
+    return np.where(own[:, 1:].any(axis=1), np.nan, own[:, 0])
 
 
 def shown_value(term: Term, value: float) -> str:

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.special import logit
 
 from rareratio.base.checks import check_risks
@@ -93,7 +94,7 @@ def _drawn(side: Side, events: Values | None, response: Response, **values: PerR
     values |= {} if events is None else {"outcome": events.numbers}
     factor = None if events is None else response.factor * events.known
     rows: Rows = side.carrying(factor, log_ratio=side.log_ratio, fitted=side.fitted, **values)
-    most = min(_MOST_ROWS, _MOST_CELLS // max(side.x.shape[1], 1))
+    most = min(_MOST_ROWS, _MOST_CELLS // side.width)
     block = side.related(rows).sample(most, most, side.seed)
     block = block.take(block.weights > 0)
     return replace(block, weight=block.weights / block.weights.sum())
@@ -231,7 +232,8 @@ def _fitted_rows(source: Block) -> Block:
 
 
 def _with_risk(block: Block, columns: list[int]) -> Array:
-    return np.column_stack([block.x[:, columns], logit(block["risk"].clip(_NEAREST, 1 - _NEAREST))])
+    parts = block.x[:, columns], logit(block["risk"].clip(_NEAREST, 1 - _NEAREST))[:, None]
+    return sparse.hstack(parts, "csr") if sparse.issparse(block.x) else np.hstack(parts)
 
 
 def _chances(models: Any, block: Block) -> Array:

@@ -6,7 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import ndtri
 
-from rareratio.base.types import Array, Indices
+from rareratio.base.types import Array, Indices, Matrix
+from rareratio.numerics.gram import dense
+from rareratio.ratio.minor_levels import major_terms, minor_levels
 from rareratio.tables.schema import Term
 from rareratio.terms.blocks import Bumps
 
@@ -29,9 +31,13 @@ class Probes:
     """Means, spreads, shapes and pairs of the columns' normal scores, and kernel terms.
 
     Means are probed in the ranks and after whitening, since a shift may follow the columns'
-    correlation or cut across it. Spreads are probed in the tails and near the middle.
+    correlation or cut across it. Spreads are probed in the tails and near the middle. The small
+    levels of wide categories are a family of their own, and only the `major` terms make the others.
     """
 
+    major: Indices
+    minor: Indices
+    minor_units: Array
     scores: dict[int, tuple[Array, Array]]
     centre: Array
     scale: Array
@@ -46,6 +52,9 @@ class Probes:
     @staticmethod
     def fit(x: Array, terms: Sequence[Term]) -> "Probes":
         """From rows of both samples, in random order."""
+        major, minor = major_terms(terms), np.flatnonzero(minor_levels(terms))
+        apart = major, minor, np.array([terms[j].sd for j in minor.tolist()], np.float32)
+        x, terms = dense(x[:, major]), [terms[j] for j in major.tolist()]
         scores = {j: _normal_scores(x[:, j]) for j, t in enumerate(terms) if not t.is_indicator}
         z = _scored(x, scores)
         centre, scale = z.mean(axis=1, keepdims=True), _spread(z)
@@ -53,16 +62,20 @@ class Probes:
         z = ((z - centre) / scale)[joint]
         curved = np.array([j for j, (knots, _) in scores.items() if len(knots) > 2], np.intp)
         pairs = _pairs([terms[j] for j in joint])
-        stretch = np.full(len(z), len(z) ** -0.5)
-        kernels = tuple(Bumps.fit(z.T, range(len(z)), stretch / w, size) for w, size in _KERNELS)
-        probes = Probes(scores, centre, scale, curved, joint, _whitening(z), pairs, kernels)
+        stretch, sizes = np.ones(len(z)) / np.sqrt(len(z)), _KERNELS if len(z) else ()
+        kernels = tuple(Bumps.fit(z.T, range(len(z)), stretch / w, size) for w, size in sizes)
+        probes = Probes(*apart, scores, centre, scale, curved, joint, _whitening(z), pairs, kernels)
         return replace(probes, units=tuple(map(_spread, probes._families(x))))
 
     def terms(self, x: Array) -> Array:
         """One row for each term, of variance about 1."""
-        terms = np.vstack(self._families(x), dtype=np.float32)
+        terms = np.vstack(self._families(dense(x[:, self.major])), dtype=np.float32)
         terms /= np.vstack(self.units, dtype=np.float32)
         return terms
+
+    def level_sums(self, members: Matrix, x: Matrix) -> Array:
+        """For each group of `members`, its sum of the minor levels, which follow the `terms`."""
+        return dense(members @ x[:, self.minor]).astype(np.float32) / self.minor_units
 
     def _families(self, x: Array) -> list[Array]:
         z = (_scored(x, self.scores) - self.centre) / self.scale
@@ -81,11 +94,12 @@ class Probes:
         Each family may or may not have moved, in a few terms or in all of them.
         """
         ends = np.cumsum([len(unit) for unit in self.units])
-        families = np.split(shifts.astype(float) ** 2, ends[:-1])
+        *families, levels = np.split(shifts.astype(float) ** 2, ends)
         plain = len(families) - len(self.kernels)
         found = [_few_or_all(squares) for squares in families[:plain]]
         for squares, unit in zip(families[plain:], self.units[plain:], strict=True):
             found.append(_log_factors(squares, _LEADING * (unit / unit.max()) ** 2).sum(axis=0))
+        found += [_few_or_all(levels)] if len(levels) else []
         return np.logaddexp(found, _ODDS_AGAINST).sum(axis=0)
 
 

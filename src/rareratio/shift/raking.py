@@ -101,7 +101,7 @@ def _read(
         design = replace(design, copies=_copies(x, weight if design.counts else None, encoder))
     mean = 1.0 if weight is None else float(weight.mean())
     weight, unit = None if weight is None else weight / mean, mean if design.counts else 1.0
-    return encoder, Side(x, False, 0, design, weight, unit, cluster)
+    return encoder, Side(x, False, 0, design, weight, unit, cluster, width=x.shape[1])
 
 
 def _with_every_gap(encoder: Encoder, table: TableLike) -> tuple[Encoder, Array]:

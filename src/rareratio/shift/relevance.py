@@ -5,6 +5,7 @@ import numpy as np
 from rareratio.base.checks import listing
 from rareratio.base.display import Table
 from rareratio.base.findings import Text
+from rareratio.numerics.gram import dense
 from rareratio.shift.projection import Projection
 
 _ROWS, _MOST_COLUMNS = 500, 8
@@ -20,7 +21,7 @@ def shifted_columns(projection: Projection) -> Table:
     """
     diagnosis, model = projection.diagnosis, projection.model
     source, target = (
-        side.sample.x[:_ROWS] for side in (diagnosis.pair.source, diagnosis.pair.target)
+        dense(side.sample.x[:_ROWS]) for side in (diagnosis.pair.source, diagnosis.pair.target)
     )
     rows, columns = np.arange(len(source)), diagnosis.shifted[:_MOST_COLUMNS]
     predicted, effects, moves = projection.predict(source), [], []

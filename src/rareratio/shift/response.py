@@ -36,7 +36,7 @@ class Response:
 
     def silent(self, x: Array) -> Mask:
         """Which of these rows are of a kind that next to never has a value."""
-        return np.zeros(len(x), bool) if self.chance is None else self.chance(x) < _LEAST_CHANCE
+        return np.zeros(x.shape[0], bool) if self.chance is None else self.chance(x) < _LEAST_CHANCE
 
 
 def _of_columns(predict: Callable[[Array], Array], columns: list[int], x: Array) -> Array:

@@ -27,7 +27,7 @@ _MOST_GROUPS, _FEWEST_GROUPS = 1_000, 100
 #: Rows of the larger sample beyond this multiple of the smaller add next to no power.
 _MOST_IMBALANCE = 20
 _REFERENCE_ROWS = 2_000
-_BLOCK_ROWS = 2_048
+_BLOCK_ROWS, _SHIFT_CELLS = 2_048, 1_000_000
 
 
 def two_sample_test(
@@ -90,8 +90,9 @@ def _evidence(pair: Pair, permutations: int) -> Array:
     blocks = [side.sample if simple else side.drawn for side in (pair.target, pair.source)]
     most = max(_MOST_IMBALANCE * min(map(len, blocks)), _MOST_GROUPS)
     blocks = [replace(b, x=b.x[:, pair.modelled]).take(slice(most)) for b in blocks]
-    rng, pooled = np.random.default_rng([pair.source.seed, 2]), np.vstack([b.x for b in blocks])
-    reference = pooled[rng.permutation(len(pooled))[:_REFERENCE_ROWS]]
+    rng = np.random.default_rng([pair.source.seed, 2])
+    pooled = Block.join([Block(b.x, b.event) for b in blocks])
+    reference = pooled.x[rng.permutation(len(pooled))[:_REFERENCE_ROWS]]
     probes = Probes.fit(reference, [pair.terms[j] for j in pair.modelled])
     sides = [_group_sums(probes, *side) for side in zip(blocks, _groups(blocks), strict=True)]
     sums, masses = (np.concatenate(parts) for parts in zip(*sides, strict=True))
@@ -100,11 +101,11 @@ def _evidence(pair: Pair, permutations: int) -> Array:
     labels = rng.permuted(labels, axis=1).T.astype(np.float32)
     labels[:, 0] = np.arange(len(sums)) < len(sides[0][1])
     contrasts = labels / (masses @ labels) - (1 - labels) / (masses @ (1 - labels))
-    if simple:  # each term has a variance of about 1 in a row
-        variances = (contrasts**2).sum(axis=0) / size
-    else:
-        variances = (sums**2).T @ contrasts**2 + 1e-12
-    return probes.evidence(sums.T @ contrasts / np.sqrt(variances))
+    # Without a design, each term has a variance of about 1 in a row.
+    squares = np.full((1, len(sums)), 1 / size) if simple else (sums**2).T
+    runs = np.array_split(contrasts, 1 + sums.shape[1] * permutations // _SHIFT_CELLS, axis=1)
+    shifts = (sums.T @ run / np.sqrt(squares @ run**2 + 1e-12) for run in runs)
+    return np.concatenate(list(map(probes.evidence, shifts)))
 
 
 def _groups(blocks: list[Block]) -> list[Indices]:
@@ -126,4 +127,5 @@ def _group_sums(probes: Probes, block: Block, group: Indices) -> tuple[Array, Ar
     members = sparse.csc_array((weights.astype(np.float32), (group, np.arange(len(group)))))
     runs = [slice(start, start + _BLOCK_ROWS) for start in range(0, len(group), _BLOCK_ROWS)]
     sums = thread_map(lambda rows: members[:, rows] @ probes.terms(block.x[rows]).T, runs)
-    return np.sum(sums, axis=0), members.sum(axis=1)
+    levels = probes.level_sums(members, block.x)
+    return np.hstack([np.sum(sums, axis=0), levels]), members.sum(axis=1)

@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import compress
 from math import comb
 
 import numpy as np
 
 from rareratio.base.types import Array
+from rareratio.numerics.gram import dense
 from rareratio.numerics.rows import Block, Rows
 from rareratio.tables.schema import Term
 
@@ -32,16 +32,19 @@ def disjoint_columns(rows: Rows, terms: Sequence[Term]) -> list[str]:
 
 def _apart(block: Block, terms: Sequence[Term]) -> list[str]:
     target, source = block.x[block.event], block.x[~block.event]
-    (low, high), (source_low, source_high) = _ends(target), _ends(source)
-    apart = (low > source_high) | (high < source_low)
-    found = [term.column for term in compress(terms, apart)]
+    # An indicator is apart only if nearly every row of one side has it.
+    means = [side.mean(axis=0) for side in (target, source)]
+    indicators = np.array([term.is_indicator for term in terms], bool)
+    able = np.flatnonzero(~indicators | (np.maximum(*means) > 0.5))
+    (low, high), (source_low, source_high) = (_ends(dense(x[:, able])) for x in (target, source))
+    found = [terms[j].column for j in able[(low > source_high) | (high < source_low)]]
     levels = defaultdict(list)
     for position, term in enumerate(terms):
         if term.kind == "level":
             levels[term.column].append(position)
     for name, positions in levels.items():
-        if _FEWEST_ROWS_PER_LEVEL * len(positions) <= min(len(target), len(source)):
-            shares = [side[:, positions].mean(axis=0) for side in (target, source)]
+        if _FEWEST_ROWS_PER_LEVEL * len(positions) <= min(target.shape[0], source.shape[0]):
+            shares = [own[positions] for own in means]
             common = np.minimum(*shares).sum() + min(1 - share.sum() for share in shares)
             found += [name] * bool(common <= _STRAYS)
     return list(dict.fromkeys(found))

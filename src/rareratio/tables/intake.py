@@ -61,6 +61,7 @@ def load(
     every_level: bool = False,
     pooled: bool = False,
     allow_sparse: bool = False,
+    most_dense_levels: float = np.inf,
     weight_type: str = "auto",
     by_side: bool = False,
     reference: Any = None,
@@ -70,6 +71,7 @@ def load(
 
     With `every_level` each category gets an indicator, and none serves as the reference.
     With `pooled`, levels of very few rows become one, and their names are forgotten.
+    Without `allow_sparse`, only a category of over `most_dense_levels` can make the terms sparse.
     With `by_side`, events and other rows are two samples, whose weights each have their own unit.
     With a `reference`, even an empty one, ordered categories keep their order.
     """
@@ -96,7 +98,8 @@ def load(
             encoder = with_references(encoder, table.named, references)
         width = len(encoder.terms)
         mostly_indicators = width > 8 * len(reader.names) and width * profile.n_rows > 2_000_000
-        stays_sparse = allow_sparse and (table.is_sparse or mostly_indicators)
+        wide = any(len(column.levels) > most_dense_levels for column in encoder.columns)
+        stays_sparse = table.is_sparse or (mostly_indicators and (allow_sparse or wide))
         return replace(encoder, sparse=True) if stays_sparse else encoder, kind
 
     data, kind = (_load_lazily if table.is_lazy else _load)(

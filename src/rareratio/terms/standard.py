@@ -112,11 +112,12 @@ class StandardColumns:
         return z
 
     def _of_sparse(self, x: Matrix) -> Matrix:
-        """Only the columns that change become dense."""
+        """Only the chosen `columns` become dense, or else those that change."""
+        if self.columns is not None:
+            return replace(self, columns=None)(x[:, self.columns].toarray())
         changed, plain = np.flatnonzero(self.changed), np.flatnonzero(~self.changed)
         if 4 * len(changed) > len(self.low):  # too full to gain from staying sparse
             return self(x.toarray())
-        x = x if self.columns is None else x[:, self.columns]
         filled = replace(self.take(changed), columns=None)(x[:, changed].toarray())
         joined = sparse.hstack([x[:, plain], sparse.csr_array(filled)], format="csr")
         return joined[:, np.argsort(np.append(plain, changed))]

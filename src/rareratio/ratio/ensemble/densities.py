@@ -11,6 +11,7 @@ from scipy.special import gammaln
 
 from rareratio.base.types import Array, Indices
 from rareratio.numerics.functions import Function, Sum, chain
+from rareratio.numerics.gram import column, dense
 from rareratio.numerics.rows import Block
 from rareratio.terms.standard import StandardColumns
 from rareratio.terms.warps import Warp, blurred_range
@@ -69,12 +70,12 @@ def fit_densities(
 
 def _continuous_shifted(x: Array, relevance: Array) -> Indices | None:
     order = np.argsort(-relevance, kind="stable")[:_MOST_COLUMNS]
-    rows = x[:: 1 + len(x) // 2_000]
+    rows = x[:: 1 + x.shape[0] // 2_000]
     columns = [
         j
         for j in order
         if relevance[j] > 0.1 * relevance.max()
-        and np.unique(rows[:, j], return_counts=True)[1].max() <= 0.03 * len(rows)
+        and np.unique(column(rows, j), return_counts=True)[1].max() <= 0.03 * rows.shape[0]
     ]
     if not columns or (relevance[columns] ** 2).sum() < 0.8 * (relevance**2).sum():
         return None
@@ -84,7 +85,7 @@ def _continuous_shifted(x: Array, relevance: Array) -> Indices | None:
 def _elliptical(x: Array, standard: StandardColumns, columns: Indices) -> StandardColumns:
     """Keep logs, which remove skew. Heavy tails are for the Student to model."""
     warps = tuple(standard.warps[j] if standard.warps[j].kind == "log" else Warp() for j in columns)
-    low, high = blurred_range(x[:, columns])
+    low, high = blurred_range(dense(x[:, columns]))
     plain = StandardColumns.of(warps, low=low, high=high, columns=columns)
     below, above = np.quantile(plain(x), [0.16, 0.84], axis=0)
     return replace(plain, centre=(above + below) / 2, scale=(above - below) / 2)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 
 from rareratio.base.types import Array
 from rareratio.fitting.boosting import boost
@@ -19,7 +20,9 @@ from rareratio.numerics.rows import Block, MemoryRows, Rows, map_rows
 from rareratio.ratio.ensemble.combination import Ensemble
 from rareratio.ratio.ensemble.densities import fit_densities
 from rareratio.ratio.ensemble.ridge import fit_ridge
+from rareratio.ratio.minor_levels import dense_width, major_terms
 from rareratio.tables.schema import Term
+from rareratio.terms.blocks import is_sparse
 from rareratio.terms.standard import StandardColumns
 
 #: Among fewer terms the splines find a thin signal too, and more would take the ridge too long.
@@ -39,14 +42,16 @@ def fit_ensemble(rows: Rows, sample: Block, terms: Sequence[Term], seed: int) ->
     ensemble = Ensemble(sample)
     if not terms:
         return ensemble
-    tuning = tuning_sample(MemoryRows(sample), len(terms), seed + 1)
+    tuning = tuning_sample(MemoryRows(sample), dense_width(sample.x, terms), seed + 1)
     loss = TwoSampleLogistic(tuning.totals.log_odds)
     splines = fit_effects("spline", tuning, terms, loss)
-    standard = splines.fit.basis.standard
+    major, standard = major_terms(terms), splines.fit.basis.standard
+    if len(major) < len(terms) or sparse.issparse(sample.x):
+        standard = standard.take(major)
     smooth = _on_more_rows(splines, loss, rows, sample)
-    if _RIDGE_TERMS[0] <= len(terms) <= _RIDGE_TERMS[1]:
-        ensemble.add("ridge", *fit_ridge(sample, TwoSampleLogistic(sample.totals.log_odds)))
-        if ensemble.lead_of(smooth[1]) < _LUCK_PER_TERM * len(terms):
+    if _RIDGE_TERMS[0] <= len(major) <= _RIDGE_TERMS[1]:
+        ensemble.add("ridge", *fit_ridge(sample, major, TwoSampleLogistic(sample.totals.log_odds)))
+        if ensemble.lead_of(smooth[1]) < _LUCK_PER_TERM * len(major):
             # The shift is spread thin, so members that pick a few columns would pick noise.
             _add_trees(ensemble, standard, seed, most_for_random=0)
             return ensemble
@@ -73,7 +78,7 @@ def _add_trees(
 ) -> None:
     """Trees give up when they cannot come near the best other member."""
     sample, rival = ensemble.sample, ensemble.least_loss
-    if np.bincount(sample.event).min() < _FEWEST_FOR_TREES:
+    if np.bincount(sample.event).min() < _FEWEST_FOR_TREES or not len(standard.scale):
         return
     z, long = standard(sample.x), 2 * sample.totals.count.min() >= _LONG_TABLE
     folds = draw_folds(sample.event, 5 if len(sample) < _LONG_TABLE else 3, seed, sample.cluster)
@@ -115,7 +120,8 @@ def _on_more_rows(
     """Refit on all rows, or on the sample if the terms are many, and hold out the sample's rows."""
     if len(evidence.scores) == len(rows):
         return evidence.fit.score, evidence.held_out
-    if len(rows) * evidence.fit.basis.n_terms > _MOST_REFIT_CELLS:
+    n_dense = sum(block.size for block in evidence.fit.basis.blocks if not is_sparse(block))
+    if len(rows) * n_dense > _MOST_REFIT_CELLS:
         rows = MemoryRows(sample)
     fit = evidence.fit.refit(rows, replace(loss, log_prior_odds=rows.totals.log_odds), 3.0)
     scores = map_rows(lambda part: fit.score(sample.x[part]), sample.x)

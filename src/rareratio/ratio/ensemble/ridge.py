@@ -4,13 +4,14 @@ The splines keep only the columns that stand out, and of a text's embedding none
 slopes share one variance, which the marginal likelihood picks.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rareratio.base.types import Array
+from rareratio.base.types import Array, Indices
 from rareratio.fitting.observations import left_out_change
 from rareratio.numerics.functions import LinearScore
+from rareratio.numerics.gram import dense
 from rareratio.numerics.losses import Loss
 from rareratio.numerics.rows import Block
 from rareratio.terms.standard import StandardColumns
@@ -22,8 +23,9 @@ _MOST_STEPS = 6
 _SETTLED = 0.1
 
 
-def fit_ridge(sample: Block, loss: Loss) -> tuple[LinearScore, Array]:
-    """The fitted line, and each row's score had its cluster been left out."""
+def fit_ridge(sample: Block, columns: Indices, loss: Loss) -> tuple[LinearScore, Array]:
+    """The line in these columns, and each row's score had its cluster been left out."""
+    slopes, sample = np.zeros(sample.x.shape[1]), replace(sample, x=dense(sample.x[:, columns]))
     standard = StandardColumns.fit(sample, tame=False)
     z = standard(sample.x)
     # Columns that share a unit, as an embedding's do, may matter in proportion to their spread.
@@ -36,8 +38,8 @@ def fit_ridge(sample: Block, loss: Loss) -> tuple[LinearScore, Array]:
         scores = here.level + (z - here.centre) @ best.slopes
         if np.sqrt(np.average((scores - before) ** 2, weights=here.curvature)) < _SETTLED:
             break
-    slopes = best.slopes / standard.scale
-    intercept = here.level - here.centre @ best.slopes - standard.centre @ slopes
+    slopes[columns] = best.slopes / standard.scale
+    intercept = here.level - here.centre @ best.slopes - standard.centre @ slopes[columns]
     x = np.column_stack(
         [np.full(len(z), here.curvature.sum() ** -0.5), (z - here.centre) @ best.root]
     )
