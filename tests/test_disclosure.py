@@ -166,3 +166,29 @@ def test_a_specified_model_keeps_its_levels_and_a_default_one_pools_them():
         assert model.predict_risk(table)[:60] == pytest.approx(0.55, abs=0.15)
     with pytest.warns(rr.RareRatioWarning, match="'new' in 50 rows.*rare levels"):
         model.predict_risk(pl.DataFrame({"job": ["new"] * 50}))
+
+
+@pytest.mark.parametrize("rows", ["visits", "copies", "counts", "on Dask"])
+def test_one_person_with_many_rows_is_still_one_person(rows, tmp_path):
+    rng = np.random.default_rng(0)
+    job, income = rng.choice(["clerk", "nurse"], 300).astype("U20"), rng.normal(3e4, 3e3, 300)
+    job[0], job[1:7], income[0] = "archbishop", "baker", 5_000_000
+    each = np.arange(300).repeat(1 if rows == "counts" else 6)
+    X, y = pl.DataFrame({"job": job, "income": income})[each], (rng.random(300) < 0.3)[each]
+    given = {"sample_weight": np.full(300, 6)} if rows == "counts" else {}
+    if rows in ("visits", "on Dask"):
+        X, given = X.with_columns(pulse=rng.normal(size=len(X))), {"groups": each}
+    if rows == "on Dask":
+        X = pytest.importorskip("dask.dataframe").from_pandas(X.to_pandas(), npartitions=2)
+    with warnings.catch_warnings(action="error", category=rr.RareRatioWarning):
+        model = rr.DetectableClassifierCV(weight_type="counts").fit(X, y, **given)
+    rr.save(model, tmp_path / "model.json")
+    text = (tmp_path / "model.json").read_text()
+    assert [word in text for word in ("baker", "archbishop", "5000000")] == [True, False, False]
+
+
+def test_a_level_of_a_few_large_sites_is_kept():
+    site = np.arange(2_400) // 80
+    X = pl.DataFrame({"region": np.array(["east", "north", "south"])[np.digitize(site, [2, 15])]})
+    model = rr.DetectableClassifierCV().fit(X, np.arange(2_400) % 5 == 0, groups=site)
+    assert "east" in model.encoder_.columns[0].levels

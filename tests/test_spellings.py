@@ -253,3 +253,13 @@ def test_text_in_a_frame_is_read_as_in_a_file_unless_it_is_text_on_purpose(cells
     table = pl.DataFrame({"v": cells * 120}).with_row_index("x")
     model = rr.DetectableClassifier().fit(table, np.arange(len(table)) % 7 % 2)
     assert model.encoder_.types["v"] == kind
+
+
+@pytest.mark.filterwarnings("ignore::rareratio.RareRatioWarning")
+@pytest.mark.parametrize("ages", [[0, *range(2, 50)], range(98)], ids=["a stray", "a century"])
+def test_a_model_reads_two_digit_years_as_it_did_in_training(ages):
+    first = dt.date.today().year - (102 if len(ages) < 50 else 98)
+    born = pl.DataFrame({"born": [dt.date(first + age, 6, 15) for age in ages] * 4})
+    text, y = born.select(pl.col("born").dt.strftime("%d-%b-%y")), np.arange(len(born)) % 7 < 2
+    expected = rr.DetectableClassifier().fit(born, y).predict_risk(born)
+    np.testing.assert_allclose(rr.DetectableClassifier().fit(text, y).predict_risk(text), expected)

@@ -90,3 +90,22 @@ def test_fit_takes_causes(pumps, run, groups):
     done = run(f"fit t.csv --event failed --cause why --json --folds 2 {groups}").json
     assert {row["component"] for row in done["tables"]["components"]} == {"hot", "cool"}
     assert any("causes are" in sentence for sentence in done["finding"])
+
+
+def test_the_columns_that_said_what_a_row_stands_for_are_used_again(pumps, run):
+    table = pumps.with_columns(w=1.5 + pl.col("wear"), site=np.arange(len(pumps)) // 3)
+    table.write_csv("t.csv")
+    table.drop("w").write_csv("bare.csv")
+    run("fit t.csv --event failed --groups 1 --folds 0 --weights w --cluster site --out m")
+    told = run("evaluate m/model.json t.csv --weights w --cluster site --json").json
+    assert run("evaluate m/model.json t.csv --json").json["tables"] == told["tables"]
+    assert "each row counts once" in run("evaluate m/model.json bare.csv").err
+
+
+def test_the_report_names_no_unseen_level(pumps, run):
+    job = np.where(np.arange(len(pumps)) % 2, "clerk", "nurse")
+    pumps.with_columns(job=job).write_csv("old.csv")
+    pumps.with_columns(job=np.append(job[1:], "senator")).write_csv("new.csv")
+    run("fit old.csv --event failed --groups 1 --folds 0 --out m")
+    assert "senator" in run("evaluate m/model.json new.csv --out e").err
+    assert "senator" not in Path("e/report.html").read_text()

@@ -43,7 +43,6 @@ def test_cloglog_with_an_exposure_needs_expected_information():
     assert not np.allclose(default.coef_se_[0], theirs.bse[1:], rtol=1e-3)
 
 
-@pytest.mark.filterwarnings("ignore:.*copies of others")
 def test_frequency_weights_trials_and_sandwich_errors():
     counted = rr.DetectableClassifier(weight_type="counts").fit(X, Y, TIMES)
     assert_same(counted, glm(freq_weights=TIMES).fit(tol=1e-12))

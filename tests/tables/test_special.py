@@ -185,3 +185,11 @@ def test_scikit_learn_selects_columns_of_a_table_with_gaps(selector, form):
     X[:, :3][rng.random((2_000, 3)) < 0.05] = np.nan
     assert selector.fit(form(X), y).get_support(indices=True).tolist() == [2, 4]
     assert selector.estimator_.coef_.shape[1] == len(selector.estimator_.term_names_)
+
+
+@pytest.mark.parametrize(
+    ("value", "is_code"), [(9999, True), (99, True), (9, False), (9876, False)]
+)
+def test_a_lone_value_is_a_code_only_if_it_is_customary_and_very_far(value, is_code):
+    values = np.append(np.random.default_rng(0).normal(2, 0.5, 999), value)
+    assert bool(special_of(values)) == is_code

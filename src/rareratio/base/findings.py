@@ -29,13 +29,17 @@ class Text(str):
 
 
 class Finding(Text):
-    """A reason to distrust a result, such as ``Finding("separation", "...")``."""
+    """A reason to distrust a result, such as ``Finding("separation", "...")``.
+
+    One that quotes a cell has other words `for_report`, since reports are passed on.
+    """
 
     code: str
+    for_report: str | None
 
-    def __new__(cls, code: str, text: str) -> Self:
+    def __new__(cls, code: str, text: str, for_report: str | None = None) -> Self:
         finding = super().__new__(cls, text)
-        finding.code = code
+        finding.code, finding.for_report = code, for_report
         return finding
 
     @property

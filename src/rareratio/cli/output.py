@@ -54,7 +54,7 @@ class Log:
 
     def caution(self, *cautions: Finding) -> None:
         """Keep a warning for the end, where it will be seen."""
-        worded = (Finding(found.code, for_terminal(found)) for found in cautions)
+        worded = (Finding(found.code, for_terminal(found), found.for_report) for found in cautions)
         self.cautions = list(dict.fromkeys([*self.cautions, *worded]))
 
     @contextmanager
@@ -124,7 +124,7 @@ class Results:
         log.caution(*self.summary.warnings)
         notes = [*log.notes, *filter(None, map(for_command, self.summary.notes))]
         with log.stage("Drawing the report"), held_back():  # the plots predict for rows of the fit
-            html = self.page.html(log.cautions, notes)
+            html = self.page.html([own.for_report or own for own in log.cautions], notes)
         with log.stage("Writing the results"):
             self._write(folder, html, read)
         names = [*self.writers, *["model.json"] * (self.model is not None), "report.html"]

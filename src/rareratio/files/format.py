@@ -108,7 +108,7 @@ SCHEMA = Layout(
         Layout(
             Column,
             "name type missing_rate levels rare_share n_values "
-            "unit decimal date_order special rounded range",
+            "unit decimal date_order last_year special rounded range",
         ),
     ),
     terms=("terms", Layout(Term, "name column kind mean sd level")),
@@ -191,7 +191,7 @@ _TUNED = Layout(
 )
 _REGRESSION = Layout(
     Record,
-    "ranges robust bias_reduced weights_are_counts given",
+    "ranges robust bias_reduced weights_are_counts given given_columns",
     schema=("encoder", SCHEMA),
     outcome=("outcome", OUTCOME),
     totals=("totals", TOTALS),

@@ -53,8 +53,9 @@ class Record:
 
     `curves`, if any, turn the encoder's terms into the terms of the scores. `ranges` are where
     nearly all values of each encoded term lay, if known. Standard errors are `robust` if they
-    come from a sandwich. `given` names what came with each training row. The `summary` may lack
-    the tables that follow from the rest.
+    come from a sandwich. `given` names what came with each training row, and `given_columns` has
+    the columns that a command took it from, by option. The `summary` may lack the tables that
+    follow from the rest.
     """
 
     encoder: Encoder
@@ -69,6 +70,7 @@ class Record:
     bias_reduced: bool = False
     weights_are_counts: bool = False
     given: tuple[str, ...] = ()
+    given_columns: dict[str, str] = field(default_factory=dict)
     shape: ShapeEstimate | None = None
     tuned: Tuned | None = None
     summary: Summary = field(default_factory=lambda: Summary("", {}))

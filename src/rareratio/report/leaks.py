@@ -50,16 +50,20 @@ def between_samples(first: pl.DataFrame, second: pl.DataFrame, samples: str) -> 
     return [Finding("leak", text)] if names else []
 
 
-def certain_levels(table: pl.DataFrame, event: Mask) -> list[str]:
-    """Values like ``alarm = 1`` that mark a tenth or more of the events, and nothing else."""
-    found = []
+def certain_levels(table: pl.DataFrame, event: Mask, cluster: Indices | None = None) -> list[str]:
+    """Values like ``alarm = 1`` that mark a tenth or more of the events, and nothing else.
+
+    The visits of a few people prove nothing, so the events must be in several clusters.
+    """
+    found, people = [], np.arange(len(event)) if cluster is None else cluster
     fewest = max(_FEWEST_IN_A_LEVEL, event.sum() / 10)
     for column in table if event.mean() < 0.5 else ():
         common = (
             column.filter(event).alias("level").value_counts().filter(pl.col("count") >= fewest)
         )
         for level, n_events in common.iter_rows():
-            if n_events >= _NEARLY_PERFECT * column.eq_missing(level).sum():
+            has = column.eq_missing(level).to_numpy()
+            if n_events >= _NEARLY_PERFECT * has.sum() and len(set(people[has])) >= _FEWEST_ROWS:
                 found.append(f"{column.name} = {'(empty)' if level is None else level}")
     return found
 

@@ -204,11 +204,13 @@ def _warn_of(name: str, levels: list[str | None], count: int, *, pooled: bool = 
         named = sorted({level for level in levels if level is not None})
         found = [listing(named)] * bool(named) + ["a missing value"] * (None in levels)
         fate = "count among the rare levels" if pooled and named else "get the column's average"
-        text = (
-            f"Column {name!r} has {' and '.join(found)} in {count:,} row{'s' * int(count > 1)}, "
-            f"unseen in training or too rare there. Such rows {fate}."
+        start = f"Column {name!r} has "
+        end = (
+            f" in {count:,} row{'s' * int(count > 1)}, unseen in training or too rare there. "
+            f"Such rows {fate}."
         )
-        warn(Finding("unseen value", text))
+        unnamed = f"{start}values{end}" if named else None
+        warn(Finding("unseen value", start + " and ".join(found) + end, unnamed))
 
 
 @np.errstate(over="ignore", invalid="ignore")

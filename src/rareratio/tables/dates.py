@@ -35,19 +35,16 @@ _SHAPES = [
 ]
 
 
-def read_dates(cells: Sequence[str], middle: float | None = None) -> dict[str, Array]:
+def read_dates(cells: Sequence[str], last_year: int | None = None) -> dict[str, Array]:
     """The days under each order of day and month, in UTC. NaN marks a cell that is no date.
 
-    A two-digit year is put within fifty years of the day `middle`, or else as `_last_year` says.
+    A two-digit year is put in the century that ends with `last_year`, or else with `_last_year`.
 
     >>> read_dates(["1/2/1970", "3 Jan 70 6:00 pm"])
     {'dmy': array([31.  ,  2.75]), 'mdy': array([1.  , 2.75])}
     """
     parts = [_split(cell) for cell in cells]
-    if middle is None:
-        last = _last_year({year for (year, *_), _ in parts if 0 <= year < 100})
-    else:
-        last = 1970 + round(middle / 365.25) + 49
+    last = last_year or _last_year({year for (year, *_), _ in parts if 0 <= year < 100})
     days = {day: _days(*day, last) for day, _ in parts}
     both = np.reshape([days[day] for day, _ in parts], (-1, 2)).T + [time for _, time in parts]
     return dict(zip(ORDERS, both, strict=True))
@@ -58,17 +55,29 @@ def short_years(cells: Sequence[str]) -> bool:
     return any(0 <= _split(cell)[0][0] < 100 for cell in cells[:100])
 
 
+def century_around(first: float, last: float) -> int | None:
+    """The last of the hundred years that have these two days in their middle, if any do."""
+    early, late = (int(shown_date(day)[:4]) for day in (first, last))
+    return (early + late + 100) // 2 if late - early < 100 else None
+
+
 def _last_year(years: Collection[int]) -> int:
     """Two-digit years end this year, or else at the nearest break in a run of them.
 
     So 55 is 1955, but births from 25 to 99 are not torn between centuries. Years that can all be
-    recent or in the next decade, like due dates, are taken to be so.
+    recent or in the next decade, like due dates, are taken to be so. A year or two without a date
+    is no break if there is an empty decade elsewhere.
     """
     now = dt.date.today().year
     if all((now + 10 - year) % 100 < 50 for year in years):
         return now + 10
     ends = sorted(range(now - 50, now + 50), key=lambda end: abs(end - now - 0.1))
-    return next((e for e in ends if e % 100 not in years or (e + 1) % 100 not in years), now)
+
+    def breaks(width: int) -> list[int]:
+        empty = {e for e in range(100) if all((e + k) % 100 not in years for k in range(width))}
+        return [e for e in ends if {(e + 1) % 100, (e + 1 - width) % 100} & empty]
+
+    return next(iter(breaks(3 if breaks(10) else 1)), now)
 
 
 def _split(cell: str) -> tuple[tuple[int, int, int, bool], float]:

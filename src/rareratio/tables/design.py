@@ -61,8 +61,8 @@ class Design:
         return {name: value for name, value in facts.items() if value}
 
     def ignored_copies(self, totals: Totals) -> tuple[Finding, ...]:
-        """The warning of a fit that does not allow for them."""
-        if self.copies is None or self.share_of_copies(totals) < _MANY_COPIES:
+        """The warning of a fit that does not allow for them. Counts were put there on purpose."""
+        if self.copies is None or self.counts or self.share_of_copies(totals) < _MANY_COPIES:
             return ()
         text = (
             f"{self.copies.count.sum():,.0f} rows are copies of others, beyond chance. This fit "

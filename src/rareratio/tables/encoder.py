@@ -89,7 +89,8 @@ class Encoder:
 
         def spelt(column: Column) -> Column:
             own = schema.get(column.name, column)
-            return replace(column, unit=own.unit, decimal=own.decimal, date_order=own.date_order)
+            spelling = ("unit", "decimal", "date_order", "last_year")
+            return replace(column, **{key: getattr(own, key) for key in spelling})
 
         return replace(self, columns=tuple(map(spelt, self.columns)))
 

@@ -16,7 +16,7 @@ import numpy as np
 from rareratio.base.errors import InputError
 from rareratio.base.findings import Text, option
 from rareratio.base.types import Array, Indices, Mask
-from rareratio.tables.dates import read_dates, short_years, shown_date
+from rareratio.tables.dates import century_around, read_dates, short_years, shown_date
 from rareratio.tables.notation import (
     MARKS,
     TRUTHS,
@@ -37,7 +37,6 @@ _CELLS_PER_SLIP = 50
 _CODE = re.compile(r"\d+([A-Z]|-\d+)?")
 #: A whole number other than 0, with any sign or unit.
 WHOLE = re.compile(r"\D*[1-9]\d*\D*")
-_CENTURY = 36_525
 #: Letters alone are not taken for yes and no, but may stand for them in a known column.
 _TRUTHS = TRUTHS | {"y": 1.0, "t": 1.0, "1": 1.0, "n": 0.0, "f": 0.0, "0": 0.0}
 _REMEDIES = {
@@ -127,6 +126,8 @@ class TextColumn:
         numbers, spelling = self._settle(column, readings)
         if known is None:
             column = replace(column, unit=unit, range=(numbers.min(), numbers.max()), **spelling)
+            if column.type == "date" and short_years(values):
+                column = replace(column, last_year=century_around(numbers.min(), numbers.max()))
         elif unit != known.unit and known.type == "number":
             _check_unit(known, unit, numbers)
         if known is None or (unit and not known.unit):
@@ -173,11 +174,12 @@ class TextColumn:
         """The values under each spelling that they could have, and their unit."""
         values, (low, high) = self._places[0], column.range or (0, 1)
         if column.type == "date":
-            if high - low > _CENTURY and short_years(values):
+            last = column.last_year or (column.range and century_around(low, high))
+            if column.range and not last and short_years(values):
                 raise InputError(
                     f"The dates of {self.name!r} span a century, so write whole years."
                 )
-            return read_dates(values, column.range and (low + high) / 2), ""
+            return read_dates(values, last), ""
         if low <= 0 and high < 2 and any(v.isalpha() and v.lower() in _TRUTHS for v in values):
             return {"": np.array([_TRUTHS.get(value.lower(), np.nan) for value in values])}, ""
         return _read_numbers(values)

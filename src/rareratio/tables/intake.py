@@ -1,14 +1,14 @@
 """The one way in for training data: checked, encoded and split into row blocks."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from rareratio.base.errors import InputError
+from rareratio.base.errors import InputError, held_back, warn
 from rareratio.base.threads import thread_map
 from rareratio.base.types import TableLike
 from rareratio.numerics.partitions import PREVIEW_ROWS, DaskRows, Pieces, total, worker_rows
@@ -17,11 +17,12 @@ from rareratio.tables.columns import Columns, Reader, Source, column_positions
 from rareratio.tables.design import Design, kind_of_weights, settle
 from rareratio.tables.encoder import Encoder
 from rareratio.tables.outcome import Outcome, label_weights, read_labels
+from rareratio.tables.people import Value, held_by_few
 from rareratio.tables.per_row import PerRow, read_per_row, with_trials
 from rareratio.tables.profile import Profile
 from rareratio.tables.reference import named_references, with_references
 from rareratio.tables.schema import Column, Term
-from rareratio.tables.special import Cleaning, inspected, sampled_rows
+from rareratio.tables.special import Cleaning, inspected, is_customary, sampled_rows
 from rareratio.tables.stacking import Stacked
 
 #: One pass: the sum of a function over the table's blocks of read columns.
@@ -52,6 +53,15 @@ class Data:
         return replace(self, encoder=self.encoder.without(reasons), rows=rows)
 
 
+@dataclass(frozen=True, eq=False)
+class _Seen:
+    """The kind of weights, the profile behind the encoder, and a way to read the table again."""
+
+    weights: str | None
+    profile: Profile
+    each: Pass
+
+
 def load(
     X: TableLike,
     y: Any,
@@ -70,7 +80,7 @@ def load(
     """Check and encode a training table. `resolve` picks the event from the labels' weights.
 
     With `every_level` each category gets an indicator, and none serves as the reference.
-    With `pooled`, levels of very few rows become one, and their names are forgotten.
+    With `pooled`, levels of very few people become one, and their names are forgotten.
     Without `allow_sparse`, only a category of over `most_dense_levels` can make the terms sparse.
     With `by_side`, events and other rows are two samples, whose weights each have their own unit.
     With a `reference`, even an empty one, ordered categories keep their order.
@@ -85,13 +95,16 @@ def load(
     }
     reader = table.reader(list(declared))
 
-    def encoder_of(profile: Profile, some: Block, each: Pass) -> tuple[Encoder, str | None]:
+    def encoder_of(
+        few: Mapping[Value, int], profile: Profile, some: Block, each: Pass
+    ) -> tuple[Encoder, _Seen]:
         """From the profile and some of the rows, which also tell what the weights are."""
         kind = kind_of_weights(weight_type, some, profile.n_rows)
         known = reader.known
         if not table.is_sparse:
-            profile, known = _cleaned(reader, profile, some, each, counts=kind == "counts")
-        encoder = (profile.of_counts() if kind == "counts" else profile).encoder(
+            profile, known = _cleaned(reader, profile, some, each, few, counts=kind == "counts")
+        profile = (profile.of_counts() if kind == "counts" else profile).of_people(few)
+        encoder = profile.encoder(
             known, by_name=reader.by_name, declared=declared, every_level=every_level, pooled=pooled
         )
         if reference is not None and any(column.levels for column in encoder.columns):
@@ -99,18 +112,37 @@ def load(
         width = len(encoder.terms)
         mostly_indicators = width > 8 * len(reader.names) and width * profile.n_rows > 2_000_000
         wide = any(len(column.levels) > most_dense_levels for column in encoder.columns)
-        stays_sparse = table.is_sparse or (mostly_indicators and (allow_sparse or wide))
-        return replace(encoder, sparse=True) if stays_sparse else encoder, kind
+        if table.is_sparse or (mostly_indicators and (allow_sparse or wide)):
+            encoder = replace(encoder, sparse=True)
+        return encoder, _Seen(kind, profile, each)
 
-    data, kind = (_load_lazily if table.is_lazy else _load)(
-        table, reader, given, resolve, encoder_of
-    )
-    rows, design = settle(data.rows, data.encoder, kind, by_side=by_side)
-    return replace(data, rows=rows, design=design)
+    def settled(few: Mapping[Value, int]) -> tuple[Data, _Seen]:
+        read = _load_lazily if table.is_lazy else _load
+        data, seen = read(table, reader, given, resolve, partial(encoder_of, few))
+        rows, design = settle(data.rows, data.encoder, seen.weights, by_side=by_side)
+        return replace(data, rows=rows, design=design), seen
+
+    if not pooled:
+        return settled({})[0]
+    # Copies show only among encoded rows, so a table with a value of few people is read twice.
+    with held_back() as findings:
+        data, seen = settled({})
+    encode = partial(_marked_and_encoded, data.encoder, data.outcome)
+    if few := held_by_few(seen.profile, data.encoder, data.design, seen.each, encode):
+        return settled(few)[0]
+    for finding in findings:
+        warn(finding)
+    return data
 
 
 def _cleaned(
-    reader: Reader, profile: Profile, some: Block, each: Pass, *, counts: bool
+    reader: Reader,
+    profile: Profile,
+    some: Block,
+    each: Pass,
+    few: Container[Value],
+    *,
+    counts: bool,
 ) -> tuple[Profile, dict[str, Column]]:
     """Find special values and mixed roundings. If there are any, profile the table without them."""
     names = some.x.numeric_names
@@ -120,6 +152,9 @@ def _cleaned(
         profile.moments.ends,
         lambda function: each(partial(_tallied, function, counts)),
     )
+    for name, column in found.items():
+        codes = (v for v in column.special if (name, v) not in few or is_customary(v))
+        found[name] = replace(column, special=tuple(codes))
     if not found:
         return profile, reader.known
     cleaning = Cleaning([found.get(name) or reader.column(name) for name in names])
@@ -137,13 +172,13 @@ def _load(
     reader: Reader,
     per_row: PerRow,
     resolve: Callable[[dict[Any, float]], Outcome],
-    encoder_of: Callable[[Profile, Block, Pass], tuple[Encoder, str | None]],
-) -> tuple[Data, str | None]:
+    encoder_of: Callable[[Profile, Block, Pass], tuple[Encoder, _Seen]],
+) -> tuple[Data, _Seen]:
     columns = table.read(reader)
     block = read_per_row(columns, columns.n_rows, **per_row)
     outcome = resolve(label_weights(block.event, block.weight))
-    encoder, kind = encoder_of(Profile.of(block), block, lambda function: function(block))
-    return Data(encoder, outcome, MemoryRows(*_encoded(encoder, _marked(outcome, block)))), kind
+    encoder, seen = encoder_of(Profile.of(block), block, lambda function: function(block))
+    return Data(encoder, outcome, MemoryRows(*_marked_and_encoded(encoder, outcome, block))), seen
 
 
 def encoded_rows(encoder: Encoder, outcome: Outcome, X: TableLike, **per_row: Any) -> Rows:
@@ -192,8 +227,8 @@ def _load_lazily(
     reader: Reader,
     per_row: PerRow,
     resolve: Callable[[dict[Any, float]], Outcome],
-    encoder_of: Callable[[Profile, Block, Pass], tuple[Encoder, str | None]],
-) -> tuple[Data, str | None]:
+    encoder_of: Callable[[Profile, Block, Pass], tuple[Encoder, _Seen]],
+) -> tuple[Data, _Seen]:
     """One pass gives the encoder, the totals and the preview."""
     partitions, pieces = table.partitions, _split(table, per_row)
     survey = partial(_survey, reader, -(-PREVIEW_ROWS // len(partitions.parts)))
@@ -206,22 +241,26 @@ def _load_lazily(
         sums[label] += count_and_weight
     outcome = resolve({label: weight for label, (_, weight) in sums.items()})
     some = Block.join([replace(block, x=np.empty((len(block), 0))) for block in glimpses])
-    encoder, kind = encoder_of(
+    encoder, seen = encoder_of(
         profile,
         replace(some, x=Columns.join([block.x for block in glimpses])),
         lambda function: total(partitions.each(partial(_on_partition, function, reader), pieces)),
     )
-    few = [part for block in glimpses for part in _encoded(encoder, _marked(outcome, block))]
+    few = [part for block in glimpses for part in _marked_and_encoded(encoder, outcome, block)]
     parts = partitions.each(partial(_encode_partition, encoder, outcome, True), pieces)
     rows = DaskRows(parts, MemoryRows(Block.join(few)))
     labels = outcome.classes[[1 - outcome.position, outcome.position]]
     count, weight = np.array([sums[label] for label in labels]).T
     rows.totals = Totals(count.astype(int), weight)
-    return Data(encoder, outcome, rows.kept()), kind
+    return Data(encoder, outcome, rows.kept()), seen
 
 
 def _marked(outcome: Outcome, block: Block) -> Block:
     return replace(block, event=block.event == outcome.classes[outcome.position])
+
+
+def _marked_and_encoded(encoder: Encoder, outcome: Outcome, block: Block) -> list[Block]:
+    return _encoded(encoder, _marked(outcome, block))
 
 
 def _read_partition(reader: Reader, position: int, table: TableLike, per_row: PerRow) -> Block:

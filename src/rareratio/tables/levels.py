@@ -12,7 +12,7 @@ from rareratio.tables.schema import FEWEST_ROWS, MOST_LEVELS, POOLED
 from rareratio.tables.values import Labels
 
 #: An identifier has at least so many values, each with at most so many rows on average.
-_FEWEST_IDENTIFIERS, _MOST_ROWS_EACH = 20, 50
+FEWEST_IDENTIFIERS, MOST_ROWS_EACH = 20, 50
 _COMPARED_ROWS = 2_000
 
 
@@ -41,7 +41,7 @@ class LevelCounts:
         for code in present.tolist():
             rows[labels.levels[code]] += int(counts[code])
             weights[labels.levels[code]] += totals[code].item()
-        if counts.sum() <= _MOST_ROWS_EACH * len(present):
+        if counts.sum() <= MOST_ROWS_EACH * len(present):
             changes = _changes(labels, outcome, numbers)
         return LevelCounts(rows, weights, changes)
 
@@ -67,11 +67,11 @@ class LevelCounts:
         rare levels `pooled` also gives up a column that has little else, or whose rows share a
         trait such as an age.
         """
-        if len(self) < max(_FEWEST_IDENTIFIERS, n_rows / _MOST_ROWS_EACH):
+        if len(self) < max(FEWEST_IDENTIFIERS, n_rows / MOST_ROWS_EACH):
             return False
         within, by_chance = self.changes[:, : None if pooled else 1]
         mostly_rare = sum(self.rows[level] for level in self.rare) > 0.8 * n_rows
-        shared = ((by_chance >= _FEWEST_IDENTIFIERS) & (within < by_chance / 10)).any()
+        shared = ((by_chance >= FEWEST_IDENTIFIERS) & (within < by_chance / 10)).any()
         # Just under a half, since two samples can hold the same identifiers.
         return bool(len(self) >= 0.45 * n_rows or shared or (pooled and mostly_rare))
 

@@ -70,6 +70,14 @@ class Profile:
         gaps = replace(self.gaps, rows=self.gaps.weights)
         return replace(self, n_rows=round(max(self.n_rows, gaps.count())), levels=levels, gaps=gaps)
 
+    def of_people(self, few: Mapping[tuple[str, Any], int]) -> "Profile":
+        """The same, but the levels of a `few` people count as that many rows."""
+        levels = {name: replace(own, rows=own.rows.copy()) for name, own in self.levels.items()}
+        for (name, level), count in few.items():
+            if name in levels:
+                levels[name].rows[level] = count
+        return replace(self, levels=levels)
+
     def encoder(
         self,
         known: Mapping[str, Column],

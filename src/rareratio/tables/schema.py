@@ -38,6 +38,8 @@ class Column:
     unit: str | None = None
     decimal: str | None = None
     date_order: str | None = None
+    #: The end of the century that two-digit years lie in, if training had those.
+    last_year: int | None = None
     #: Codes like -9999, which count as gaps of their own.
     special: tuple[float, ...] = ()
     #: Whether values are rounded to single precision, as training had some in both forms.

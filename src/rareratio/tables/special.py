@@ -201,26 +201,33 @@ def _codes(values: Array, counts: Array, sample: Array, sign: int, column: Colum
     They are repeated, or customary like -9999, and the gap to the other values is wider than the
     reach of those beyond their quartile. The fewer their rows, the wider it must be.
     """
-    huge, zero = np.abs(values) > 1e30, (values == 0) & (column.type != "date")
-    customary = huge | [bool(_CUSTOMARY.fullmatch(_digits(sign * value))) for value in values]
-    # Alone, only what can hardly be a measurement counts: 999 can, and -999 cannot.
-    fewest = np.where(customary, np.where(huge | (sign * values < 0), 1, 2), FEWEST_ROWS)
+    zero = (values == 0) & (column.type != "date")
+    customary = np.array([is_customary(sign * value) for value in values])
+    # A customary code is as telling as a repeated value, unless it is alone and could be measured.
+    telling = customary & ((counts > 1) | (sign * values < 0) | (values > 1e30))
     # One person's value is repeated too if all rows are, but then so are its neighbours.
     short = np.array([float(f"{value:.3g}") == value for value in values])
-    may_be = (counts >= fewest) & (customary | short | (counts > 2 * np.median(counts))) & ~zero
+    may_be = (
+        customary | (counts >= FEWEST_ROWS) & (short | (counts > 2 * np.median(counts)))
+    ) & ~zero
     for k in range(min(_MOST_CODES, len(values) - 2), 0, -1):
-        rest, is_customary = values[k:], customary[:k].all()
-        if not may_be[:k].all() or (len(rest) < _FEWEST_VALUES and not is_customary):
+        rest, is_usual = values[k:], customary[:k].all()
+        if not may_be[:k].all() or (len(rest) < _FEWEST_VALUES and not is_usual):
             continue
         quartile = np.quantile(np.append(sample[sample <= rest[0]], rest[-1]), 0.75)
         reach = rest[0] - min(quartile, rest[:4][-1])
-        repeats = max(counts[:k].max() / np.median(counts[k:]), FEWEST_ROWS if is_customary else 1)
+        repeats = max(
+            counts[:k].max() / np.median(counts[k:]),
+            FEWEST_ROWS if telling[:k].any() and is_usual else 1,
+        )
         gap = values[k - 1] - rest[0]
-        least = 1 if is_customary or values[k - 1] > 0 >= rest[0] else _REAL_REACHES
+        least = 1 if is_usual or values[k - 1] > 0 >= rest[0] else _REAL_REACHES
         if gap > reach * (least + _DOUBT / repeats) and not is_same(rest[:1], values[k - 1]).any():
             return values[:k]
     return values[:0]
 
 
-def _digits(value: float) -> str:
-    return f"{value:.0f}" if value % 1 == 0 and abs(value) < 1e15 else f"{value:.6g}"
+def is_customary(value: float) -> bool:
+    """Whether a number is one of those that often stand for a gap."""
+    digits = f"{value:.0f}" if value % 1 == 0 and abs(value) < 1e15 else f"{value:.6g}"
+    return abs(value) > 1e30 or bool(_CUSTOMARY.fullmatch(digits))

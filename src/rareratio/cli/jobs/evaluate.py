@@ -15,7 +15,7 @@ from rareratio.base.findings import Finding
 from rareratio.base.types import Array
 from rareratio.cli.inputs import open_tables
 from rareratio.cli.jobs.event import Event
-from rareratio.cli.jobs.event_rows import EventRows, read_event_of
+from rareratio.cli.jobs.event_rows import EventRows, read_event_of, row_columns
 from rareratio.cli.jobs.per_row import read_log_exposure, read_risks
 from rareratio.cli.jobs.predict import read_for
 from rareratio.cli.options.evaluate import Scoring
@@ -24,10 +24,17 @@ from rareratio.cli.options.shared import Output, Reading
 from rareratio.cli.output import Log, Results, results_folder
 from rareratio.files.models import load, predictor_of
 from rareratio.files.tables import TableFile
+from rareratio.regression.record import Record
 from rareratio.report.evaluation import evaluation_page
 from rareratio.report.held_out import HoldOut
 from rareratio.tables.values import level_name
 
+_SIZES = {"weights", "counts", "trials"}
+_UNWEIGHTED = Finding(
+    "no weights",
+    "The model was fitted to weighted rows, but here each row counts once. If these rows have "
+    "weights too, name them with --weights or --counts.",
+)
 _NOT_NEW = Finding(
     "training rows",
     "The table has just as many rows and events as the model was fitted to. If these are its "
@@ -45,13 +52,11 @@ def run(paths: Sequence[Path], scoring: Scoring, output: Output, reading: Readin
         raise InputError(f"{folder} holds a model and its report. Choose another --out.")
     model = None if scoring.risk else _event_model(paths[0])
     (file,) = open_tables(paths[-1:], reading, log)
+    scoring = scoring if model is None else _as_fitted(model.record_, file, scoring, log)
     event, options = _event(model, file, scoring, log)
     with log.stage("Predicting"):
         table, risk = _risks(model, file, scoring, log)
-    named = (
-        getattr(scoring, key) for key in ("weights", "counts", "trials", "exposure", "cluster")
-    )
-    whole = file.whole_column(event.column, *filter(None, named))
+    whole = file.whole_column(event.column, *row_columns(scoring).values())
     rows = EventRows.read(whole, table, event, options, log)
     with log.stage("Evaluating"):
         kind = "counts" if scoring.counts or scoring.trials else "auto"
@@ -73,6 +78,21 @@ def _event_model(path: Path) -> Any:
     if not is_classifier(model := predictor_of(load(path))):
         raise InputError(f"{path.name} is a model of a ratio. evaluate needs a model of an event.")
     return model
+
+
+def _as_fitted(record: Record, file: TableFile, scoring: Scoring, log: Log) -> Scoring:
+    """The options, with the fit's own columns of weights and the like, if the table has them."""
+    given = row_columns(scoring)
+    settled = {*given, *(_SIZES if _SIZES & given.keys() else ())}
+    taken: dict[str, Any] = {
+        key: name
+        for key, name in record.given_columns.items()
+        if key not in settled and file.spelling_of(name)
+    }
+    log.note(*(f"As in the fit, {name!r} is taken for --{key}." for key, name in taken.items()))
+    if "sample_weight" in record.given and _SIZES.isdisjoint({*given, *taken}):
+        log.caution(_UNWEIGHTED)
+    return replace(scoring, **taken)
 
 
 def _event(model: Any, file: TableFile, scoring: Scoring, log: Log) -> tuple[Event, EventModel]:

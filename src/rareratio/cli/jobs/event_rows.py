@@ -111,6 +111,12 @@ def read_event_of(file: TableFile, name: str, options: EventModel, log: Log) -> 
     return Event(file.find(name), 1, f"an event ({file.find(name)})", True, n_empty)
 
 
+def row_columns(options: Any) -> dict[str, str]:
+    """The columns that say what a row stands for when it is scored, by their options."""
+    keys = ("weights", "counts", "trials", "exposure", "cluster")
+    return {key: name for key in keys if (name := getattr(options, key))}
+
+
 def fit_on_disk(
     estimator: Any, file: TableFile, names: list[str], event: Event, options: EventModel
 ) -> Any:

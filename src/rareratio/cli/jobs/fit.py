@@ -24,7 +24,7 @@ from rareratio.cli.inputs import (
     read_predictors,
     read_term,
 )
-from rareratio.cli.jobs.event_rows import EventRows, fit_on_disk, read_event_of
+from rareratio.cli.jobs.event_rows import EventRows, fit_on_disk, read_event_of, row_columns
 from rareratio.cli.options.fit import EventModel
 from rareratio.cli.options.shared import Columns, Output, Reading
 from rareratio.cli.output import Log, Results, results_folder
@@ -85,7 +85,7 @@ def run(
             else rows.fit(estimator)
         )
     source = replace(model.record_.outcome, column=event.column, value=event.named_value)
-    model.record_ = replace(model.record_, outcome=source)
+    model.record_ = replace(model.record_, outcome=source, given_columns=row_columns(options))
     # A fold must not read the weights in another way than the whole table did.
     estimator.set_params(weight_type="counts" if model.record_.weights_are_counts else "sampling")
     weight, offset = rows.population_weight(options.prevalence), rows.per_row.get("offset")
@@ -204,7 +204,7 @@ def _drift(
 def _leaks(rows: EventRows, event: str) -> list[Finding]:
     if names := leaks.separating_columns(rows.table, rows.event):
         text = f"Probably a leak: {listing(names)} alone predicts {event} almost perfectly."
-    elif levels := leaks.certain_levels(rows.table, rows.event):
+    elif levels := leaks.certain_levels(rows.table, rows.event, rows.per_row.get("cluster")):
         text = f"Perhaps a leak: practically every row with {listing(levels)} has {event}."
     else:
         return []
