@@ -73,3 +73,13 @@ def test_a_sparse_fit_predicts_and_is_saved(kind, tmp_path):
         low, high = model.predict_interval(SOURCE[:50]).T
         assert (low < model.predict_intensity(SOURCE[:50])).all()
         assert (high < 100 * low).all()
+
+
+def test_raking_meets_the_share_of_every_level():
+    shares = {f"p{k}": RATIO[k] for k in np.unique(PLACE[2:])}
+    table = SOURCE.with_columns(SOURCE["place"].clone().scatter([0, 1], None))
+    raked = rr.rake(table, {"place": shares, "height": 0.7})
+    totals = np.bincount(PLACE[2:], raked.weights[2:])[np.unique(PLACE[2:])]
+    assert totals / totals[0] == pytest.approx(np.array([*shares.values()]) / RATIO[0], rel=1e-4)
+    assert raked.balance["weighted"] == pytest.approx(raked.balance["target"], abs=1e-6)
+    assert raked.mean(LEAN[PLACE]).standard_error < 1e-3

@@ -1,6 +1,7 @@
 """The chain rule for second derivatives: from a matrix for each row to one for the coefficients."""
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -33,6 +34,13 @@ def doubles(x: Matrix) -> Matrix:
 
 def column(x: Matrix, position: int) -> Array:
     return dense(x[:, position : position + 1])[:, 0]
+
+
+def side_by_side(parts: Sequence[Matrix]) -> Matrix:
+    """A new matrix of doubles with the columns of all, which is sparse if the first is."""
+    if sparse.issparse(parts[0]):
+        return sparse.hstack(parts, "csr", float)
+    return np.hstack(parts, dtype=float)
 
 
 def with_columns_of(other: Matrix, taken: Mask, x: Matrix) -> Matrix:

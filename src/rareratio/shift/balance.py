@@ -84,7 +84,8 @@ class Yardstick:
         for j in positions:
             gaps = self._flags.get(j, [])
             if self.pair.terms[j].sd > 0 and (known := 1 - means[gaps].sum()) > 1e-9:
-                found.append(Margin(self.pair.terms[j], j, means[j], self.scale[j] * known, gaps))
+                term = self.pair.terms[j]
+                found.append(Margin(term, j, means[j], self.scale[j] * known, gaps, term.mean))
         return found
 
     def term_gaps(self, margins: Marginals) -> Array:

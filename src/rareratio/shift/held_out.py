@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.base import clone
 
 from rareratio.base.errors import InputError, held_back
+from rareratio.base.progress import progress
 from rareratio.base.types import Array
 from rareratio.ratio.automatic import DensityRatio
 from rareratio.ratio.base import BaseRatio
@@ -47,8 +48,10 @@ def fit_held_out(estimator: BaseRatio, samples: Samples, pair: Pair) -> Pair:
 
 def _cross_fitted(estimator: BaseRatio, samples: Samples, pair: Pair) -> tuple[Array, Array]:
     logs = np.empty(len(pair.target)), np.empty(len(pair.source))
-    for folds in zip(*(side.folds(_FOLDS) for side in (pair.target, pair.source)), strict=True):
-        copy = clone(estimator).fit_samples(**samples.arguments([train for train, _ in folds]))
-        for head, (_, held), found in zip(samples.both.heads, folds, logs, strict=True):
-            found[held] = copy.predict_log_ratio(head.rows(held).native)
+    with progress("Cross-fitting the weights", _FOLDS) as advance:
+        for folds in zip(*(side.folds(_FOLDS) for side in (pair.target, pair.source)), strict=True):
+            copy = clone(estimator).fit_samples(**samples.arguments([train for train, _ in folds]))
+            for head, (_, held), found in zip(samples.both.heads, folds, logs, strict=True):
+                found[held] = copy.predict_log_ratio(head.rows(held).native)
+            advance()
     return logs

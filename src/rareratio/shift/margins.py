@@ -6,12 +6,13 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from rareratio.base.checks import check_number, listing
 from rareratio.base.errors import InputError
 from rareratio.base.findings import option
-from rareratio.base.types import Array
-from rareratio.numerics.gram import column
+from rareratio.base.types import Array, Matrix
+from rareratio.numerics.functions import LinearScore
 from rareratio.numerics.objective import Objective
 from rareratio.numerics.penalties import Penalty
 from rareratio.numerics.rows import Block, Rows
@@ -23,7 +24,6 @@ from rareratio.tables.columns import column_positions
 from rareratio.tables.encoder import Encoder
 from rareratio.tables.schema import Column, Term
 from rareratio.tables.values import level_name
-from rareratio.terms.standard import by_column
 from rareratio.theory.derivatives import Derivatives
 
 #: A margin is met within this many standard deviations.
@@ -35,25 +35,49 @@ _ROUNDING = 0.02
 
 
 class Margin(NamedTuple):
-    """The mean that the term at `position` should have, over rows that none of `gaps` marks."""
+    """The mean that the term at `position` should have, over rows that none of `gaps` marks.
+
+    In those rows the term holds the `fill`.
+    """
 
     term: Term
     position: int
     wanted: float
     scale: float
     gaps: Sequence[int] = ()
-
-    def known(self, x: Any) -> Any:
-        return 1 - x[:, list(self.gaps)].sum(axis=1) if self.gaps else 1.0
-
-    def deviation(self, x: Any) -> Any:
-        """How far each row is from the margin, in standard deviations."""
-        return self.known(x) * (column(x, self.position) - self.wanted) / self.scale
+    fill: float = 0.0
 
 
-def deviations(margins: Sequence[Margin], x: Array) -> Array:
-    x = by_column(x)
-    return np.reshape([margin.deviation(x) for margin in margins], (len(margins), x.shape[0])).T
+class Gauge(NamedTuple):
+    """A column for each margin, in which a row with a gap counts as lying at the margin.
+
+    Its `scaling` gives the distances from the margins in standard deviations. That is kept apart
+    from `read`, so that indicators can stay sparse.
+    """
+
+    read: LinearScore
+    scaling: Scaling
+
+    @staticmethod
+    def of(margins: Sequence[Margin], width: int) -> "Gauge":
+        slopes = sparse.dok_array((width, len(margins)))
+        for k, margin in enumerate(margins):
+            slopes[margin.position, k] = 1.0
+            for gap in margin.gaps:
+                slopes[gap, k] = margin.wanted - margin.fill
+        wanted, scale = np.reshape([(m.wanted, m.scale) for m in margins], (-1, 2)).T
+        centre = wanted * [margin.term.is_indicator for margin in margins]
+        return Gauge(LinearScore(centre - wanted, slopes.tocsr()), Scaling(centre, scale))
+
+    def misses(self, rows: Rows) -> Array:
+        """The rows' mean distance from each margin."""
+        means = rows.sum(lambda block: block.weights @ self.read(block.x)) / rows.totals.weight[0]
+        return (means - self.scaling.centre) / self.scaling.scale
+
+    def score(self, coef: Array, x: Matrix) -> Array:
+        """An intercept, plus slopes times the distances."""
+        raw = self.scaling.to_raw(coef)
+        return raw[0] + self.read(x) @ raw[1:]
 
 
 def read_margins(given: Mapping[Any, Any], encoder: Encoder) -> list[Margin]:
@@ -78,7 +102,8 @@ def read_margins(given: Mapping[Any, Any], encoder: Encoder) -> list[Margin]:
         else:
             position, *gaps = own
             mean = check_number(f"The mean of {name!r}", wanted)
-            found.append(Margin(own[position], position, mean, own[position].sd or 1.0, gaps))
+            term = own[position]
+            found.append(Margin(term, position, mean, term.sd or 1.0, gaps, term.mean))
     return found
 
 
@@ -96,7 +121,10 @@ def _shares(schema: Column, given: Mapping[Any, Any], own: dict[int, Term]) -> I
             f"The margin of {name!r} lists {listing(absent)}, which no row has. The rows have "
             f"{listing(positions)}. Recode the column to the margin's levels, or merge levels."
         )
-    total, unlisted = sum(shares.values()), [v for v in positions if v not in (*shares, None)]
+    total, unlisted = (
+        sum(shares.values()),
+        [v for v in positions if v is not None and v not in shares],
+    )
     if unlisted and total > 1 - 1e-9:
         raise InputError(
             f"The margin of {name!r} leaves nothing for {listing(unlisted)}. List every level, "
@@ -105,16 +133,17 @@ def _shares(schema: Column, given: Mapping[Any, Any], own: dict[int, Term]) -> I
     if not unlisted and total < 1 - _ROUNDING:
         raise InputError(f"The shares of {name!r} add up to {total:g}, and not to 1.")
     gaps = [positions[None]] if None in positions and None not in shares else []
+    averaged = any(own[gap].kind == "missing" for gap in gaps)  # too few gaps to be a level
     for level, share in shares.items():
         if (j := positions.get(level)) is not None:
-            yield Margin(own[j], j, share if unlisted else share / total, own[j].sd or 1.0, gaps)
+            wanted = share if unlisted else share / total
+            yield Margin(own[j], j, wanted, own[j].sd or 1.0, gaps, averaged * own[j].mean)
 
 
 def meeting(weights: Weights, margins: Sequence[Margin], cap: float = np.inf) -> Weights:
     """The weights nearest to these, in KL, that meet the margins and grow `cap`-fold at most."""
     result = tilted(weights, margins, cap=cap)
-    misses = np.abs(result.rows.sum(lambda b: b.weights @ deviations(margins, b.x)))
-    misses /= len(weights.side)
+    misses = np.abs(Gauge.of(margins, weights.side.x.shape[1]).misses(result.rows))
     if (misses <= _MET).all():
         return result
     unmet = [m for m, miss in zip(margins, misses, strict=True) if not miss < misses.max() / 4]
@@ -146,20 +175,23 @@ def tilted(
     This is the dual of entropy balancing (Hainmueller 2012), in which the slack is a lasso.
     """
     side, count = weights.side, len(margins)
-    rows = weights.rows.map(partial(_against_margins, margins))
-    objective = Objective(rows, _Tilt(np.log(cap)), Scaling.identity(count))
+    gauge = Gauge.of(margins, side.x.shape[1])
+    rows = weights.rows.map(partial(_against_margins, gauge), keep=sparse.issparse(side.x))
+    objective = Objective(rows, _Tilt(np.log(cap)), gauge.scaling)
     penalty = Penalty.on_slopes(
         np.ones((1, count), bool), l1=slack * len(side), l2=ridge * len(side)
     )
     coef = minimise(objective, penalty, np.zeros((1, 1 + count)), warm=True).coef[0]
-    logs = side.each(lambda x: coef[0] + deviations(margins, x) @ coef[1:])
+    logs = side.each(partial(gauge.score, coef))
     return Weights.of(side, weights.ratio * np.exp(np.clip(logs, -300, min(np.log(cap), 300))))
 
 
-def _against_margins(margins: Sequence[Margin], block: Block) -> Block:
+def _against_margins(gauge: Gauge, block: Block) -> Block:
     """The rows measured from the margins, and one equally heavy event at the margins."""
-    source = Block(deviations(margins, block.x), block.event, block.weights)
-    event = Block(np.zeros((1, len(margins))), np.ones(1, bool), block.weights.sum(keepdims=True))
+    source = Block(gauge.read(block.x), block.event, block.weights)
+    at = gauge.scaling.centre[None]
+    at = sparse.csr_array(at) if sparse.issparse(source.x) else at
+    event = Block(at, np.ones(1, bool), block.weights.sum(keepdims=True))
     return replace(Block.join([source, event]), key=block.key)
 
 
@@ -181,14 +213,14 @@ class _Tilt:
 def margin_columns(margins: Sequence[Margin], **samples: Rows) -> dict[str, Any]:
     """The columns of a table: each margin, and what these weighted rows make of it."""
 
-    def sums(block: Block) -> Array:
-        known = [(block.weights * margin.known(block.x)).sum() for margin in margins]
-        return np.array([block.weights @ deviations(margins, block.x), known])
+    def means(rows: Rows) -> Array:
+        terms = rows.sum(lambda block: block.weights @ block.x) / rows.totals.weight[0]
+        own, fill = terms[[m.position for m in margins]], np.array([m.fill for m in margins])
+        return fill + (own - fill) / [1 - terms[list(margin.gaps)].sum() for margin in margins]
 
-    wanted, scale = np.array([(margin.wanted, margin.scale) for margin in margins]).T
     return {
         "column": [margin.term.column for margin in margins],
         "level": [shown_level(m.term) if m.term.is_indicator else "" for m in margins],
-        **{name: wanted + scale * np.divide(*rows.sum(sums)) for name, rows in samples.items()},
-        "target": wanted,
+        **{name: means(rows) for name, rows in samples.items()},
+        "target": np.array([margin.wanted for margin in margins]),
     }

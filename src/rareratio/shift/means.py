@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from rareratio.base.display import Table, format_value, printable
+from rareratio.base.progress import progress
 from rareratio.base.threads import single_threaded_blas
 from rareratio.shift.diagnosis import Diagnosis
 from rareratio.shift.groups import EVERY_ROW, Group, groups_by
@@ -109,8 +110,12 @@ def each_mean(
     if (levels := by_level("values", given, weights.side)) is None:
         means = means_of(Values.of("values", given, weights.side))
         return TargetMeans(("group",), dict(zip(names, means, strict=True))) if groups else means[0]
-    found = {}
-    for name, shares in zip(names, zip(*map(means_of, levels.values()), strict=True), strict=True):
+    found, each = {}, []
+    with progress("Estimating shares", len(levels)) as advance:
+        for values in levels.values():
+            each.append(means_of(values))
+            advance()
+    for name, shares in zip(names, zip(*each, strict=True), strict=True):
         total = sum(share.estimate for share in shares)
         for level, share in zip(levels, shares, strict=True):
             found[(name, level) if groups else level] = _moved(share, share.estimate / total)

@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from scipy.special import logit
 
 from rareratio.base.checks import check_risks
@@ -15,6 +14,7 @@ from rareratio.base.threads import single_threaded_blas
 from rareratio.base.types import Array
 from rareratio.fitting.metrics import Metric, Scored
 from rareratio.fitting.observations import Influence
+from rareratio.numerics.gram import side_by_side
 from rareratio.numerics.rows import Block, MemoryRows, Rows
 from rareratio.shift.diagnosis import Diagnosis
 from rareratio.shift.estimates import Estimate, Noise, Shortfall, lean
@@ -232,8 +232,8 @@ def _fitted_rows(source: Block) -> Block:
 
 
 def _with_risk(block: Block, columns: list[int]) -> Array:
-    parts = block.x[:, columns], logit(block["risk"].clip(_NEAREST, 1 - _NEAREST))[:, None]
-    return sparse.hstack(parts, "csr") if sparse.issparse(block.x) else np.hstack(parts)
+    log_odds = logit(block["risk"].clip(_NEAREST, 1 - _NEAREST))
+    return side_by_side([block.x[:, columns], log_odds[:, None]])
 
 
 def _chances(models: Any, block: Block) -> Array:

@@ -13,13 +13,16 @@ from rareratio.base.errors import InputError, held_back, warn
 from rareratio.base.findings import Finding
 from rareratio.base.types import Array, TableLike
 from rareratio.fitting.observations import Influence
+from rareratio.numerics.gram import Selection, dense, side_by_side
 from rareratio.numerics.partitions import is_dask
+from rareratio.numerics.quadratic import invert
 from rareratio.numerics.rows import Block, MemoryRows
+from rareratio.ratio.minor_levels import dense_width
 from rareratio.shift.diagnosis import too_few
 from rareratio.shift.estimates import Estimate, Noise
-from rareratio.shift.margins import Margin, deviations, margin_columns, meeting, read_margins
+from rareratio.shift.margins import Gauge, Margin, margin_columns, meeting, read_margins
 from rareratio.shift.means import TargetMean, each_mean, missing_notes
-from rareratio.shift.pair import Side, aligned
+from rareratio.shift.pair import Side, aligned, with_gaps
 from rareratio.shift.values import Values
 from rareratio.shift.weights import Weights
 from rareratio.tables.columns import Source
@@ -31,7 +34,10 @@ from rareratio.tables.outcome import target_outcome
 from rareratio.tables.per_row import cluster_codes
 from rareratio.tables.schema import Term
 from rareratio.tables.stacking import row_count
+from rareratio.terms.blocks import MOST_DENSE_LEVELS
 
+#: This settles the shares of a category, which are collinear.
+_FAINT_RIDGE = 1e-8
 _LIMIT = "The weights correct these margins only, and nothing that is unrelated to them."
 
 
@@ -78,7 +84,7 @@ def rake(
     kind = check_choice("weight_type", weight_type, ("sampling", "counts"))
     categorical = [name for name, wanted in margins.items() if hasattr(wanted, "items")]
     encoder, side = _read(source, categorical, source_weight, source_cluster, kind)
-    wanted, even = read_margins(margins, encoder), Weights.of(side, np.ones(len(side.x)))
+    wanted, even = read_margins(margins, encoder), Weights.of(side, np.ones(side.x.shape[0]))
     raking = Raking(meeting(even, wanted, limit), wanted, limit)
     for finding in raking.warnings:
         warn(finding)
@@ -90,7 +96,11 @@ def _read(
 ) -> tuple[Encoder, Side]:
     with held_back():  # intake wants two samples, and what it says of these halves is no news
         halves, resolve = np.arange(row_count(table)) % 2, partial(target_outcome, target_label=1)
-        encoder = load(table, halves, resolve, categorical=categorical, every_level=True).encoder
+        options: dict[str, Any] = {
+            "categorical": categorical,
+            "most_dense_levels": MOST_DENSE_LEVELS,
+        }
+        encoder = load(table, halves, resolve, every_level=True, **options).encoder
         encoder, x = _with_every_gap(encoder, table)
     weight = aligned(check_weights, "source_weight", x, weight)
     cluster = aligned(cluster_codes, "source_cluster", x, cluster)
@@ -101,25 +111,27 @@ def _read(
         design = replace(design, copies=_copies(x, weight if design.counts else None, encoder))
     mean = 1.0 if weight is None else float(weight.mean())
     weight, unit = None if weight is None else weight / mean, mean if design.counts else 1.0
-    return encoder, Side(x, False, 0, design, weight, unit, cluster, width=x.shape[1])
+    return encoder, Side(
+        x, False, 0, design, weight, unit, cluster, width=dense_width(x, encoder.terms)
+    )
 
 
 def _with_every_gap(encoder: Encoder, table: TableLike) -> tuple[Encoder, Array]:
     """The terms, and one more for each column whose gaps are too few for a model to mark."""
-    x, read = np.array(encoder.transform(table), float), encoder.reader.read(Source.of(table))
+    x, read = encoder.transform(table), encoder.reader.read(Source.of(table))
     numbers = dict(zip(read.numeric_names, read.matrix().T, strict=True))
     terms, marks = [], []
     for name in encoder.names:
         own = [j for j, term in enumerate(encoder.terms) if term.column == name]
         if own and name in numbers:
             fill = encoder.terms[own[0]].mean
-            filled = (x[:, own[0]] == fill) & (numbers[name] != fill) & ~x[:, own[1:]].any(axis=1)
+            filled = (with_gaps(x, own[0], own[1:]) == fill) & (numbers[name] != fill)
         else:
-            filled = (x[:, own] % 1).any(axis=1)
+            filled = (dense(x[:, own[:1]]) % 1).any(axis=1)
         if filled.any():
             terms.append(Term(f"{name} missing", name, "missing", filled.mean(), filled.std()))
-            marks.append(filled)
-    return replace(encoder, terms=(*encoder.terms, *terms)), np.column_stack([x, *marks])
+            marks.append(filled[:, None])
+    return replace(encoder, terms=(*encoder.terms, *terms)), side_by_side([x, *marks])
 
 
 def _copies(x: Array, counts: Array | None, encoder: Encoder) -> Copies | None:
@@ -127,11 +139,24 @@ def _copies(x: Array, counts: Array | None, encoder: Encoder) -> Copies | None:
     if counts is not None:
         return None
     rng = np.random.default_rng(0)
-    orders = {name: rng.permutation(len(x)) for name in encoder.names}
-    shuffled = np.column_stack([x[orders[term.column], j] for j, term in enumerate(encoder.terms)])
-    sides = Block(x, np.zeros(len(x), bool)), Block(shuffled, np.ones(len(x), bool))
+    owners, size = np.array([term.column for term in encoder.terms], object), x.shape[0]
+    columns = [np.flatnonzero(owners == name) for name in encoder.names]
+    shuffled = side_by_side([x[:, own][rng.permutation(size)] for own in columns])
+    shuffled = shuffled[:, np.argsort(np.concatenate(columns))]
+    sides = Block(x, np.zeros(size, bool)), Block(shuffled, np.ones(size, bool))
     found = find_copies(MemoryRows(*sides), encoder, counts=False)
     return found if found is not None and found.count[0] else None
+
+
+def _regressed(rows: Block, gauge: Gauge) -> tuple[Array, float]:
+    """The residuals of the rows' outcome on the margins, and the rank of that regression."""
+    x, weights = gauge.read(rows.x), rows.weights / rows.weights.sum()
+    every = Selection(np.ones((1, 1 + x.shape[1]), bool), gauge.scaling)
+    gram = every.weighted_gram(Block(x, rows.event, weights))
+    inverse = invert(gram + _FAINT_RIDGE * np.eye(len(gram)))
+    pull = weights * (outcome := rows["outcome"] - weights @ rows["outcome"])
+    coef = inverse @ gauge.scaling.gradient(np.append(pull.sum(), pull @ x))
+    return outcome - gauge.score(coef, rows.x), float(np.vdot(inverse, gram))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -184,13 +209,11 @@ class Raking:
             rows.weights * rows["tilt"] / (rows.weights @ rows["tilt"]),
             rows["outcome"],
         )
-        x = np.column_stack([np.ones(len(rows)), deviations(self._margins, rows.x)])
-        root = np.sqrt(rows.weights)
-        coef, _, rank, _ = np.linalg.lstsq(x * root[:, None], outcome * root, rcond=1e-9)
+        residuals, rank = _regressed(rows, Gauge.of(self._margins, rows.x.shape[1]))
         size = weights.effective_size * side.size / weights.flattened(0.0).effective_size
         # The regression has used up a row's worth of noise for each margin.
         unit = np.sqrt(side.size / max(side.size - rank, 1))
-        noise = Noise.of(Influence.of(rows, (share * (outcome - x @ coef))[:, None]), 0, unit)
+        noise = Noise.of(Influence.of(rows, (share * residuals)[:, None]), 0, unit)
         estimate = Estimate(float(share @ outcome), noise, values.scale, size)
         return TargetMean(
             estimate.corrected,

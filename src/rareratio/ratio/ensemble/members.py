@@ -1,11 +1,12 @@
 """Fitting the members of the ensemble, each with a held-out log ratio for every sampled row."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
 
+from rareratio.base.progress import progress
 from rareratio.base.types import Array
 from rareratio.fitting.boosting import boost
 from rareratio.fitting.calibration import Calibration
@@ -33,6 +34,7 @@ _LUCK_PER_TERM = 0.1
 _FEWEST_FOR_TREES = 10
 #: Random splits help where rows are too few to place the best ones.
 _MOST_FOR_RANDOM_TREES = 4_000
+_STEPS = 5
 _LONG_TABLE = 30_000
 _MOST_REFIT_CELLS = 200_000_000
 
@@ -40,27 +42,37 @@ _MOST_REFIT_CELLS = 200_000_000
 def fit_ensemble(rows: Rows, sample: Block, terms: Sequence[Term], seed: int) -> Ensemble:
     """The members, tried on `sample`, a bounded sample of the rows."""
     ensemble = Ensemble(sample)
-    if not terms:
-        return ensemble
+    with progress("Fitting the density ratio", _STEPS) as advance:
+        for _ in _steps(ensemble, rows, terms, seed) if terms else ():
+            advance()
+    return ensemble
+
+
+def _steps(ensemble: Ensemble, rows: Rows, terms: Sequence[Term], seed: int) -> Iterator[None]:
+    """Add the members, and pause after each long step."""
+    sample = ensemble.sample
     tuning = tuning_sample(MemoryRows(sample), dense_width(sample.x, terms), seed + 1)
     loss = TwoSampleLogistic(tuning.totals.log_odds)
     splines = fit_effects("spline", tuning, terms, loss)
+    yield
     major, standard = major_terms(terms), splines.fit.basis.standard
     if len(major) < len(terms) or sparse.issparse(sample.x):
         standard = standard.take(major)
-    smooth = _on_more_rows(splines, loss, rows, sample)
+    smooth, spread_thin = _on_more_rows(splines, loss, rows, sample), False
     if _RIDGE_TERMS[0] <= len(major) <= _RIDGE_TERMS[1]:
         ensemble.add("ridge", *fit_ridge(sample, major, TwoSampleLogistic(sample.totals.log_odds)))
-        if ensemble.lead_of(smooth[1]) < _LUCK_PER_TERM * len(major):
-            # The shift is spread thin, so members that pick a few columns would pick noise.
-            _add_trees(ensemble, standard, seed, most_for_random=0)
-            return ensemble
+        spread_thin = ensemble.lead_of(smooth[1]) < _LUCK_PER_TERM * len(major)
+    yield
+    if spread_thin:  # members that pick a few columns would pick noise
+        _add_trees(ensemble, standard, seed, most_for_random=0)
+        return
     if splines.fit.basis.blocks:
         ensemble.add("splines", *smooth)
     _add_densities(ensemble, splines.fit, tuning)
+    yield
     _add_trees(ensemble, standard, seed, most_for_random=_MOST_FOR_RANDOM_TREES)
+    yield
     _add_kernel(ensemble, splines.fit, tuning, rows, seed)
-    return ensemble
 
 
 def _add_densities(ensemble: Ensemble, splines: RidgeFit, tuning: Block) -> None:
