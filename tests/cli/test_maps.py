@@ -33,6 +33,8 @@ def test_from_records_and_rasters_to_a_map(run, records):
     assert types == {"height": "number", "rain": "number", "soil": "category"}
 
     files = " ".join(f"layers/{name}.tif" for name in ("soil", "rain", "height"))
+    Path("wet.tif").write_bytes(Path("layers/rain.tif").read_bytes())
+    files = files.replace("layers/rain", "rain=wet")
     same = run(f"predict o/model.json {files} --out map.tif --json").json
     assert (same["scale"], same["warnings"]) == ("cloglog", [])
     grid = rr.Layers("layers").grid
@@ -103,3 +105,13 @@ def test_mistakes_get_their_cause(run, records, command, cause):
 def test_without_the_extra_one_line_says_what_to_install(run, records, monkeypatch, command):
     monkeypatch.setitem(sys.modules, "rasterio", None)
     assert run(command).err == "Error: Maps need the geo extra: pip install 'rareratio[geo]'\n"
+
+
+def test_absences_in_a_table_of_presences_are_left_out(run):
+    land = pl.DataFrame({"rain": np.linspace(0, 1, 200)})
+    land.write_csv("land.csv")
+    status = pl.when(pl.col("rain") < 0.75).then(pl.lit("ABSENT"))
+    land.with_columns(occurrenceStatus=status).write_csv("seen.csv")
+    done = run("presence --presence seen.csv --background land.csv --folds 0 --out o --json")
+    assert "150 rows" in done.json["warnings"][0]
+    assert rr.load("o/model.json").totals_.count.tolist() == [200, 50]

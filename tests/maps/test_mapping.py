@@ -44,7 +44,7 @@ def test_the_intensity_adds_up_to_the_records_and_coordinates_can_predict(island
     layers, sites, _ = island
     records = pl.DataFrame(layers.grid.centres(sites.cells), ["x", "y"], orient="row")
     assert sites.background.columns == layers.names
-    sites = rr.sample_sites(records, layers.select(["wind"]), use_coordinates=True)
+    sites = rr.sample_sites(records, layers.select(["wind"]), use_coordinates="exact")
     model = sites.fit(rr.PointProcess(basis="linear"))
     found = read(rr.predict_map(model, layers, tmp_path / "m.tif", scale="intensity").path)[0]
     assert np.nansum(found) * 0.25 == pytest.approx(len(records), rel=0.02)
@@ -120,3 +120,28 @@ def test_a_full_disk_is_an_error_and_keeps_the_old_map(island, tmp_path, monkeyp
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_an_intensity_names_its_effort_and_needs_an_area(island, tmp_path):
+    layers, sites, _ = island
+    records = pl.DataFrame(layers.grid.centres(sites.cells), ["x", "y"], orient="row")
+    effort = write(
+        tmp_path / "e.tif", np.full((240, 240), 7), layers.grid.crs, layers.grid.transform
+    )
+
+    def mapped(**told):
+        model = rr.sample_sites(records, layers, **told).fit(rr.PointProcess(basis="linear"))
+        rr.save(model, path := tmp_path / "model.json")
+        return rr.predict_map(rr.load(path), layers, tmp_path / "m.tif", scale="intensity")
+
+    assert mapped(effort=effort).unit == "presences per square km at the mean effort, 7"
+    with pytest.raises(rr.InputError, match="no intensity"):
+        mapped(background=records)
+
+
+def test_a_code_that_the_fit_took_for_a_gap_is_outside(tmp_path):
+    heat = np.append(np.random.default_rng(0).normal(size=300), [-999] * 100)
+    with pytest.warns(rr.RareRatioWarning, match="code"):
+        model = rr.MaxEnt("l").fit(pl.DataFrame({"heat": heat}), np.arange(400) % 5 == 0)
+    with pytest.warns(rr.RareRatioWarning, match="50% of the cells"):
+        rr.predict_map(model, write(tmp_path / "heat.tif", [[0, -999]]), tmp_path / "m.tif")

@@ -138,3 +138,101 @@ def test_effort_or_similar_species_take_out_where_people_looked(places, tmp_path
 
     assert slope() == pytest.approx(1 / 8, abs=0.02)
     assert slope(**{how: told[how]}) == pytest.approx(0, abs=0.02)
+
+
+@pytest.mark.parametrize("how", ["effort", "background"])
+@pytest.mark.parametrize("liking", [1, 4])
+def test_thinning_leaves_the_correction_for_effort_whole(places, tmp_path, how, liking):
+    rng, effort = np.random.default_rng(0), np.where(ACROSS >= 27, 20.0, 1)
+    seen, similar = (
+        records_at(*np.divmod(rng.choice(720, n, p=rate.ravel() / rate.sum()), 30))
+        for n, rate in ((300, effort * np.where(DOWN < 6, liking, 1)), (9_000, effort))
+    )
+    told = {"effort": write(tmp_path / "e.tif", effort), "background": similar}
+    sites = rr.sample_sites(seen, places, **{how: told[how]})
+    for part, ratio in ((pl.col("across") >= 27, 1), (pl.col("down") < 6, liking)):
+        found, drawn = (t.select(part).to_series() for t in (sites.presences, sites.background))
+        shares = np.array([found.mean(), np.average(drawn, weights=sites.weight)])
+        assert np.divide(*shares / (1 - shares)) == pytest.approx(ratio, rel=0.25)
+
+
+def test_an_even_effort_keeps_one_record_for_each_cell(places, tmp_path):
+    effort = write(tmp_path / "e.tif", np.full(DOWN.shape, 0.3))
+    assert len(rr.sample_sites(pl.concat([INLAND] * 9), places, effort=effort).presences) == 4
+
+
+@pytest.mark.parametrize("form", ["polars", "pandas", "file"])
+def test_absences_swapped_rows_and_other_species_are_named(places, tmp_path, form):
+    status, species = ["PRESENT", "ABSENT", None, "absent", None], ["a", "c", "b", "a", "a"]
+    records = pl.concat([INLAND, INLAND[:1].select(lon="lat", lat="lon")])
+    records = records.with_columns(occurrenceStatus=pl.Series(status), species=pl.Series(species))
+    records.write_csv(path := tmp_path / "r.csv")
+    given = {"polars": records, "pandas": records.to_pandas(), "file": str(path)}[form]
+    with pytest.warns(rr.RareRatioWarning) as caught:
+        assert rr.sample_sites(given, places).presences["down"].to_list() == [2, 9]
+    left_out, pooled = (str(each.message) for each in caught)
+    assert "2 marked as absences" in left_out
+    assert "1 whose two coordinates seem swapped" in left_out
+    assert "2 names in 'species'" in pooled
+
+
+def test_points_of_geopandas_and_a_background_in_another_system(places):
+    geopandas = pytest.importorskip("geopandas")
+    points = geopandas.GeoSeries.from_xy(*INLAND, crs=4326).to_crs(3857)
+    expected, metres = rr.sample_sites(INLAND, places).presences, {"e": points.x, "n": points.y}
+    for records, told in (
+        (geopandas.GeoDataFrame(geometry=points), {}),
+        (pl.DataFrame(metres), {"crs": 3857, "xy": ("e", "n")}),
+    ):
+        sites = rr.sample_sites(records, places, background=INLAND, **told)
+        assert sites.presences.equals(expected)
+        assert sites.background.equals(expected)
+    with pytest.raises(rr.InputError, match="No row of the background"):
+        rr.sample_sites(INLAND, places, background=INLAND + 5)
+
+
+@pytest.mark.parametrize(
+    ("crs", "west", "step"),
+    [("EPSG:4326", -180, 10), ("EPSG:4326", 0, 10), ("EPSG:3857", -20037508.34, 1113194.9)],
+)
+@pytest.mark.parametrize("box", [(150, -150), (150, 210), (-30, 30), (330, 30)])
+def test_a_box_may_cross_either_seam(tmp_path, crs, west, step, box):
+    east = (np.arange(36) * 10 + 5 - 180 * (west < 0)) % 360
+    path = write(tmp_path / "east.tif", [east], crs, rasterio.Affine(step, 0, west, 0, -step, step))
+    record = pl.DataFrame({"lon": [box[0] + 5], "lat": [5]})
+    sites = rr.sample_sites(record, path, region=(box[0], -5, box[1], 40))
+    assert set(sites.background["east"]) == {(box[0] + k) % 360 for k in range(5, 60, 10)}
+
+
+def test_a_box_on_a_projection_may_be_vast_but_not_swapped_or_elsewhere(places):
+    assert len(rr.sample_sites(INLAND, places, region="-180,-90,180,90").background) == 720
+    for box, cause in (("44,-124,46,-122", "latitude of -12"), ("44,10,46,12", "lies outside")):
+        with pytest.raises(rr.InputError, match=f"{cause}.*west,south,east,north"):
+            rr.sample_sites(INLAND, places, region=box)
+
+
+def test_the_advice_for_another_grid_names_that_grid_and_pads_with_gaps(coast):
+    write(coast / "a.tif", DOWN[1:], nodata=None)
+    with pytest.raises(rr.InputError, match=r"500000 4976000 530000 5000000 -ts 30 24 .*dstnodata"):
+        rr.Layers(coast)
+
+
+def test_customary_gaps_are_gaps_under_any_tag(tmp_path):
+    path = write(tmp_path / "a.tif", [[1, -9999, -32768, 0]], nodata=0)
+    assert np.isnan(rr.Layers(path).in_cells(np.arange(4))).tolist() == [[False, True, True, True]]
+
+
+def test_layers_can_be_given_names(coast):
+    assert rr.Layers({"bio1": coast / "heat.tif"}).names == ["bio1"]
+    assert rr.Layers([coast, f"bio1={coast / 'heat.tif'}"]).names == ["rain", "bio1"]
+    assert rr.Layers(write(coast / "year=2050/a.tif", DOWN)).names == ["a"]
+
+
+def test_coordinates_tell_only_the_square_of_a_record(places):
+    def presences(rows, columns, how):
+        return rr.sample_sites(records_at(rows, columns), places, use_coordinates=how).presences
+
+    with pytest.warns(rr.RareRatioWarning, match="blurred"):
+        one, other = presences([1, 2], [11, 12], True), presences([8, 9], [19, 17], True)
+    assert one[:, 2:].equals(other[:, 2:])
+    assert presences([1], [11], "exact")[:, 2:].row(0) == (511_500, 4_998_500)

@@ -58,3 +58,12 @@ def test_a_background_weight_counts_like_repeats(score):
     others[:2], times[:2] = (0, 1), 1
     repeated = score(presence=found, background=others.repeat(times))
     assert score(presence=found, background=others, weight=times) == pytest.approx(repeated)
+
+
+def test_one_colony_gets_blocks_of_several_cells_and_a_caution():
+    rng = np.random.default_rng(0)
+    points = np.vstack([rng.uniform(45, 57, (60, 2)), rng.uniform(0, 100, (3_000, 2))])
+    rows = pd.DataFrame(points, columns=["a", "b"])
+    sites = rr.Sites(rows[:60], rows[60:], points=points, unit="km", cell_size=1)
+    with pytest.warns(rr.RareRatioWarning, match="not that it transfers"):
+        assert " 6 km" in rr.held_out_scores(rr.MaxEnt("l"), sites).title

@@ -53,11 +53,13 @@ def _highest(priority: Array, count: int) -> Indices:
     return np.argpartition(priority, -count)[-count:]
 
 
-def draw_background(layers: Layers, search: Search, size: int, seed: int) -> tuple[Cells, float]:
-    """The drawn cells, and the whole area that they were drawn from."""
+def draw_background(
+    layers: Layers, search: Search, size: int, seed: int
+) -> tuple[Cells, float, float]:
+    """The drawn cells, the whole area that they were drawn from, and its mean effort."""
     grid, bands = layers.grid, list(layers.bands.values())
-    best, area = Cells(np.empty(0, np.intp), np.empty((len(bands), 0)), np.empty(0)), 0.0
-    parts = windows(grid, bands)
+    best = Cells(np.empty(0, np.intp), np.empty((len(bands), 0)), np.empty(0))
+    parts, area, spent = windows(grid, bands), 0.0, 0.0
     bar = progress("Drawing the background", len(parts))
     with Reader.of(bands) as reader, search.efforts() as efforts, bar as advance:
         for window in parts:
@@ -65,7 +67,8 @@ def draw_background(layers: Layers, search: Search, size: int, seed: int) -> tup
                 stored, has_data = reader.read(window)
                 (at,) = np.nonzero(in_all([*has_data, effort > 0]))
                 areas, cells = grid.areas(*window).ravel()[at], cell_numbers(grid, window, at)
-                weight, area = areas * effort[at], area + areas.sum()
+                weight = areas * effort[at]
+                area, spent = area + areas.sum(), spent + weight.sum()
                 # The first cell that is not drawn sets the weight of the others.
                 top = _highest(_priority(cells, weight, seed), size + 1)
                 values = [
@@ -76,4 +79,4 @@ def draw_background(layers: Layers, search: Search, size: int, seed: int) -> tup
             advance()
     if not len(best.cells):
         raise InputError("No cell that was searched has data in every layer.")
-    return best.sample(size, seed), float(area)
+    return best.sample(size, seed), float(area), float(spent / area)

@@ -25,7 +25,7 @@ _WINDOW_VALUES, _WINDOW_CELLS = 40_000_000, 3_000_000
 _LEAST_HEIGHT, TILE = 16, 256
 #: GDAL would keep blocks in a twentieth of the machine's memory, though none is needed twice.
 _CACHE_BYTES = 2**25
-#: What marks a gap in a file that does not say.
+#: These mark gaps whatever a file says, since merging and converting files often loses their tag.
 _CUSTOMARY_GAPS = (-9999, -32768)
 #: Files state the least float32 to various numbers of digits, so any value beyond this is a gap.
 _ENORMOUS = 1e38
@@ -76,8 +76,8 @@ class Band:
     def has_data(self, stored: Array) -> Mask:
         is_float = stored.dtype.kind == "f"
         found = np.abs(stored) < _ENORMOUS if is_float else np.ones(stored.shape, bool)
-        for gap in _CUSTOMARY_GAPS if self.gap is None else [self.gap]:
-            if abs(gap) < _ENORMOUS:
+        for gap in {*_CUSTOMARY_GAPS, self.gap}:
+            if gap is not None and abs(gap) < _ENORMOUS:
                 found &= stored != (int(gap) if gap % 1 == 0 else gap)
         return found
 

@@ -38,6 +38,11 @@ def named_as_coordinates(names: Sequence[str]) -> list[tuple[str, str]]:
     return [(x, y) for x, y in found if x and y]
 
 
+def is_coordinate(name: str) -> bool:
+    """Whether a column is named like one, or like those of `RasterGrid.coordinate_names`."""
+    return any(each.fullmatch(name.partition(" (")[0]) for pair in _PAIRS for each in pair)
+
+
 def coordinate_columns(names: Sequence[str], xy: Sequence[str] | None) -> tuple[str, str]:
     """The two columns that `xy` lists, or else those with the usual names."""
     if xy is None:
@@ -80,40 +85,45 @@ class Located:
     cell: Indices
     values: Array
     has_coordinates: Mask
+    #: Off the grid, but on a cell with data the other way round.
+    is_swapped: Mask
 
     @property
     def has_data(self) -> Mask:
         return np.asarray(~np.isnan(self.values).any(axis=0))
 
 
-def locate(points: Array, layers: Layers, crs: Any, xy: tuple[str, str]) -> Located:
+def locate(points: Array, layers: Layers, crs: Any, xy: tuple[str, str], label: str) -> Located:
     """Find the points on the layers. It is an error if they fit far better the other way round."""
     system = _system(points, layers.grid, crs)
     found = _located(points, layers, system)
+    off = found.has_coordinates & (found.cell < 0)
     some = np.flatnonzero(found.has_coordinates)[:: 1 + len(points) // _TRIED_RECORDS]
     if not len(some):
-        raise InputError(f"No record has both coordinates, {xy[0]!r} and {xy[1]!r}.")
+        raise InputError(f"No row of {label} has both coordinates, {xy[0]!r} and {xy[1]!r}.")
     if 2 * (fitting := found.has_data[some].sum()) < len(some):
         turned = _located(points[some, ::-1], layers, system).has_data.sum()
         if 2 * turned > len(some):
             raise InputError(
-                _swapped(*xy) + f". That way {turned / len(some):.0%} of the records fall on "
+                _swapped(*xy) + f". That way {turned / len(some):.0%} of {label} fall on "
                 f"cells with data, against {fitting / len(some):.0%} as they are."
             )
     if (found.cell < 0).all():
         (west, south), (east, north) = np.nanmin(points, axis=0), np.nanmax(points, axis=0)
         raise InputError(
-            f"No record lies on the layers. The records span x {west:.7g} to {east:.7g} and y "
+            f"No row of {label} lies on the layers. The rows span x {west:.7g} to {east:.7g} and y "
             f"{south:.7g} to {north:.7g}, and the layers {layers.grid.extent()}. Check the signs, "
-            "or name the records' coordinate system with " + option("crs") + "."
+            "or name their coordinate system with " + option("crs") + "."
         )
+    found.is_swapped[off] = _located(points[off, ::-1], layers, system).has_data
     return found
 
 
 def _located(points: Array, layers: Layers, system: Any) -> Located:
     grid = layers.grid
     cells = grid.cells_at(points if system is None else reproject(points, system, grid.crs))
-    return Located(cells, layers.in_cells(cells), np.isfinite(points.sum(axis=1)))
+    given = np.isfinite(points.sum(axis=1))
+    return Located(cells, layers.in_cells(cells), given, np.zeros_like(given))
 
 
 def _system(points: Array, grid: RasterGrid, crs: Any) -> Any:

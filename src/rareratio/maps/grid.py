@@ -17,6 +17,8 @@ RADIUS, _ECCENTRICITY = 6378.137, 0.00669438
 _SLACK = 0.01
 #: Areas are measured at so many points along each side, which is exact to 0.1% on a world map.
 _AREA_POINTS = 49
+#: Atlases of protected species commonly use squares of 10 km. Without a scale, it is so many cells.
+_HIDING_KM, _HIDING_CELLS = 10, 5
 
 
 def read_crs(crs: Any) -> Any:
@@ -167,6 +169,18 @@ class RasterGrid:
     def cell_km(self) -> float | None:
         """The side of a square as large as a typical cell."""
         return float(np.sqrt(np.median(self._some_areas))) if self.is_on_earth else None
+
+    @property
+    def hiding_side(self) -> int:
+        """The side, in cells, of the least square that may stand for the place of a record."""
+        return int(np.ceil(round(_HIDING_KM / self.cell_km, 2))) if self.cell_km else _HIDING_CELLS
+
+    def scattered(self, cells: Indices, seed: int) -> Indices:
+        """For each cell, a random one of its hiding square, which tells nothing but the square."""
+        side, rng = self.hiding_side, np.random.default_rng(seed)
+        first = np.array(np.divmod(cells, self.width)) // side * side
+        rows, columns = rng.integers(first, np.minimum(first + side, [[self.height], [self.width]]))
+        return rows * self.width + columns
 
     def coordinate_names(self) -> tuple[str, str]:
         """As predictors. They name a projection, so that no map in another can be taken for it."""

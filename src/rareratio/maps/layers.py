@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -15,9 +15,10 @@ from rareratio.base.findings import option
 from rareratio.base.types import Array, Indices
 from rareratio.maps.bands import Band, Reader, open_raster, windows_around
 from rareratio.maps.extra import SUFFIXES, geo, rasters_in
-from rareratio.maps.grid import RasterGrid, read_crs, reproject
+from rareratio.maps.grid import RasterGrid, crs_name, read_crs, reproject
 
 PathLike: TypeAlias = str | os.PathLike[str]
+Paths: TypeAlias = PathLike | Iterable[PathLike] | Mapping[str, PathLike]
 
 #: The tag that marks our own maps, so that one saved among the layers never becomes a layer.
 OURS = {"TIFFTAG_SOFTWARE": "rareratio"}
@@ -32,7 +33,8 @@ class Layers:
     Parameters
     ----------
     paths
-        A folder, a file, or a list of either. A layer is named after its file. The bands of a
+        A folder, a file, or a list of either. A layer is named after its file, unless it is
+        given as ``{name: file}`` or ``"name=file"``. The bands of a
         stack are named by their descriptions, or else ``band_1``, ``band_2`` and so on.
     categorical
         Layers whose numbers are codes for classes. One with a table of colours always is.
@@ -43,13 +45,12 @@ class Layers:
     categorical : list of str
     """
 
-    def __init__(
-        self, paths: PathLike | Iterable[PathLike], *, categorical: str | Iterable[str] = ()
-    ) -> None:
+    def __init__(self, paths: Paths, *, categorical: str | Iterable[str] = ()) -> None:
         geo()
-        found = {path: _header(path) for path in _files(paths)}
-        self.grid = _common_grid({path: grid for path, (grid, _) in found.items()})
-        self.bands = _named([bands for _, bands in found.values()])
+        files = _files(paths)
+        found = {path: _header(path) for _, path in files}
+        self.grid = _common_grid(found)
+        self.bands = _named([(name, found[path][1]) for name, path in files])
         declared = {*map(self.find, [categorical] if isinstance(categorical, str) else categorical)}
         self.categorical = [
             n for n, band in self.bands.items() if n in declared or band.has_colours
@@ -129,19 +130,29 @@ def codes(layer: pl.Series) -> pl.Series:
     return layer.cast(pl.Int64)
 
 
-def _files(paths: PathLike | Iterable[PathLike]) -> list[Path]:
-    files: list[Path] = []
-    for given in [paths] if isinstance(paths, str | os.PathLike) else paths:
+def _files(paths: Paths) -> list[tuple[str, Path]]:
+    """Each file, after the name that it was given, or else an empty one."""
+    listed = [paths] if isinstance(paths, str | os.PathLike) else paths
+    files: list[tuple[str, Path]] = []
+    for name, given in paths.items() if isinstance(paths, Mapping) else map(_name_and_path, listed):
         path = Path(given).expanduser()
+        if name and path.is_dir():
+            raise InputError(f"The layer {name!r} needs a file, but {path} is a folder.")
         inside = (
             [file for file in rasters_in(path) if not _is_ours(file)] if path.is_dir() else [path]
         )
         if not inside:
             raise InputError(f"The folder {path} holds no layers: no {', '.join(SUFFIXES)} file.")
-        files += inside
+        files += [(name, file) for file in inside]
     if not files:
         raise InputError("No raster was named.")
-    return files
+    renamed = {path for name, path in files if name}
+    return [(name, path) for name, path in files if name or path not in renamed]
+
+
+def _name_and_path(given: PathLike) -> tuple[str, PathLike]:
+    name, _, path = os.fspath(given).partition("=")
+    return (name, path) if path and not Path(given).expanduser().exists() else ("", given)
 
 
 def _is_ours(path: Path) -> bool:
@@ -154,8 +165,9 @@ def _header(path: Path) -> tuple[RasterGrid, list[Band]]:
         return RasterGrid.of(file), Band.all_of(file, path)
 
 
-def _common_grid(grids: dict[Path, RasterGrid]) -> RasterGrid:
+def _common_grid(headers: dict[Path, tuple[RasterGrid, list[Band]]]) -> RasterGrid:
     """The grid that most files have, so that an error names the odd one."""
+    grids = {path: grid for path, (grid, _) in headers.items()}
 
     def support(path: Path) -> tuple[bool, int]:
         alike = sum(not grids[path].difference(other) for other in grids.values())
@@ -163,26 +175,31 @@ def _common_grid(grids: dict[Path, RasterGrid]) -> RasterGrid:
 
     first = next(iter(grids))
     usual = first if support(first) == (True, len(grids)) else max(grids, key=support)
-    for path, grid in grids.items():
-        check_grid(grids[usual], grid, path, usual.name)
+    for grid, bands in headers.values():
+        check_grid(grids[usual], grid, bands, usual.name)
     return grids[usual]
 
 
-def check_grid(wanted: RasterGrid, found: RasterGrid, path: Path, others: str) -> None:
+def check_grid(wanted: RasterGrid, found: RasterGrid, bands: list[Band], others: str) -> None:
+    """The advice keeps a file's scale, offset and classes, and pads it with gaps, not zeros."""
     if cause := wanted.difference(found):
+        corners = *wanted.corners.min(axis=0), *wanted.corners.max(axis=0)
+        system = f'-t_srs "{crs_name(wanted.crs)}" ' if wanted.crs and found.crs else ""
+        gaps = "-ot Float32 -dstnodata -9999 " if bands[0].gap is None else ""
         raise InputError(
-            f"{path.name} is not on the grid of {others}: {cause}. Resample it to that grid, "
-            "for example with: rio warp IN OUT --like LAYER"
+            f"{bands[0].path.name} is not on the grid of {others}: {cause}. Resample it, for "
+            f"example with GDAL: gdalwarp {system}-te {' '.join(f'{c:.12g}' for c in corners)} "
+            f"-ts {wanted.width} {wanted.height} {gaps}IN.tif OUT.tif"
         )
 
 
-def _named(files: list[list[Band]]) -> dict[str, Band]:
+def _named(files: list[tuple[str, list[Band]]]) -> dict[str, Band]:
     named: dict[str, Band] = {}
-    for bands in files:
-        described = len({band.description for band in bands} - {None, ""}) == len(bands)
+    for given, bands in files:
+        described = not given and len({b.description for b in bands} - {None, ""}) == len(bands)
         for band in bands:
-            stem = band.path.stem
-            numbered = f"{'band' if len(files) == 1 else stem}_{band.index}"
+            stem = given or band.path.stem
+            numbered = f"{'band' if len(files) == 1 and not given else stem}_{band.index}"
             name = stem if len(bands) == 1 else str(band.description) if described else numbered
             if name in named:
                 raise InputError(

@@ -10,7 +10,7 @@ import polars as pl
 
 from rareratio.base.checks import listing
 from rareratio.base.errors import InputError, held_back, warn
-from rareratio.base.findings import Finding
+from rareratio.base.findings import Finding, Text
 from rareratio.base.progress import progress
 from rareratio.base.threads import thread_map
 from rareratio.base.types import Array, Indices, TableLike
@@ -21,7 +21,7 @@ from rareratio.maps.layers import OURS, Layers, PathLike, codes
 from rareratio.maps.novelty import Experience
 from rareratio.maps.writing import NO_DATA, created
 from rareratio.presence.quick import for_maps
-from rareratio.presence.scales import on_scale
+from rareratio.presence.scales import intensity_unit, on_scale
 from rareratio.tables.schema import FEWEST_ROWS
 
 #: A thread takes so many cells at a time: enough to repay the cost of building a frame.
@@ -43,6 +43,8 @@ class Map:
         The number of cells with data.
     outside : dict
         For each layer, the share of those cells that lie furthest outside the training range in it.
+    unit : str
+        That of an intensity. Other scales have none.
     """
 
     path: Path
@@ -50,6 +52,7 @@ class Map:
     scale: str
     cells: int
     outside: dict[str, float]
+    unit: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +67,7 @@ class Mapper:
     types: dict[str, str]
     #: The share of the cells that lies outside the range of a sample of them, at most.
     chance: float
+    unit: str
 
     @staticmethod
     def of(
@@ -74,7 +78,8 @@ class Mapper:
         rows = max((column.n_values for column in encoder.columns), default=0)
         chance = FEWEST_ROWS * len(experience.ranges) / rows if rows else 0.0
         scaled = on_scale(for_maps(model), scale, "cloglog")
-        return Mapper(_matched(encoder, layers), *scaled, experience, encoder.types, chance)
+        unit = intensity_unit(model) if scaled[0] == "intensity" else ""
+        return Mapper(_matched(encoder, layers), *scaled, experience, encoder.types, chance, unit)
 
     def __call__(self, values: Sequence[Array], cells: Indices) -> Array:
         """Three rows for cells with data: the prediction, MESS, and the layer to blame."""
@@ -169,7 +174,7 @@ def predict_map(
     shares = mapper.shares(counts)
     for doubt in mapper.doubts(shares):
         warn(doubt)
-    return Map(*paths, mapper.scale, int(counts.sum()), shares)
+    return Map(*paths, mapper.scale, int(counts.sum()), shares, mapper.unit)
 
 
 def _matched(encoder: Any, layers: Layers) -> Layers:
@@ -180,7 +185,9 @@ def _matched(encoder: Any, layers: Layers) -> Layers:
     hint = "" if encoder.by_name else " Fit it to a frame whose columns are named like the layers."
     raise InputError(
         f"The model needs {listing(missing)}, but the layers are {listing(layers.names, 30)}. "
-        f"A layer is named after its file, or its band's description.{hint}"
+        "A layer is named after its file or its band's description, or like this: "
+        + Text(f"Layers({{{missing[0]!r}: FILE, ...}})", f"{missing[0]}=FILE")
+        + f".{hint}"
     )
 
 
@@ -198,6 +205,7 @@ def _write(mapper: Mapper, path: Path, second: Path) -> Indices:
     ):
         for writer in (prediction, novelty):
             writer.file.update_tags(**OURS)
+        prediction.file.units = [mapper.unit]
         novelty.file.update_tags(2, **names)
         for window in parts:
             found, own = mapper.of_window(reader, window)

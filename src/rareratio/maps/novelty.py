@@ -14,7 +14,7 @@ import numpy as np
 from rareratio.base.types import Array, Indices, TableLike
 from rareratio.tables.columns import Reader, Source
 from rareratio.tables.notation import level_key
-from rareratio.tables.schema import Column, is_same
+from rareratio.tables.schema import Column
 
 #: A class that training lacked counts as a whole range's width away.
 _NEW_CLASS = -100.0
@@ -63,7 +63,5 @@ class Experience:
             return at, np.full(len(at), _NEW_CLASS)
         low, high = map(float, self.ranges.get(column.name, (-np.inf, np.inf)))
         (at,) = np.nonzero((values < low) | (values > high))
-        for code in column.special:
-            at = at[~is_same(values[at], code)]
         own = values[at].astype(float)
         return at, 100 * np.minimum(own - low, high - own) / ((high - low) or abs(high) or 1.0)

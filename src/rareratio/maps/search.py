@@ -1,8 +1,6 @@
 """Where people looked: a region, and the effort that they spent in each cell."""
 
-import json
 import os
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,18 +11,12 @@ from typing import Any
 import numpy as np
 
 from rareratio.base.errors import InputError
-from rareratio.base.findings import option
 from rareratio.base.types import Array, Indices, Mask
 from rareratio.maps.bands import Band, Reader, Window, windows_around
-from rareratio.maps.coordinates import could_be_degrees
 from rareratio.maps.extra import geo, holds_rasters
-from rareratio.maps.grid import DEGREES, RasterGrid, read_crs
+from rareratio.maps.grid import RasterGrid
 from rareratio.maps.layers import Layers, check_grid
-
-_NUMBER = r"\s*-?[\d.]+\s*"
-_BOX = re.compile(rf"{_NUMBER}(,{_NUMBER}){{3}}")
-#: An outline gets at least so many points, since its straight sides bend in another system.
-_OUTLINE_POINTS = 400
+from rareratio.maps.region import polygons_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +33,7 @@ class Search:
         spent = None if effort is None else _only_band(Path(effort).expanduser(), grid)
         if isinstance(region, str | os.PathLike) and holds_rasters(Path(region)):
             return Search(grid, None, _only_band(Path(region), grid), spent)
-        return Search(grid, None if region is None else _polygons(region, grid), None, spent)
+        return Search(grid, None if region is None else polygons_of(region, grid), None, spent)
 
     @property
     def bands(self) -> list[Band]:
@@ -72,75 +64,19 @@ class Search:
         transform = self.grid.transform_from(rows.start, columns.start)
         return geo("rasterio.features").geometry_mask(self.polygons, shape, transform, invert=True)
 
-    def covers(self, cells: Indices, layers: Layers) -> Mask:
-        """Which of these cells were searched at all."""
-        found = np.ones(len(cells), bool)
+    def effort_in(self, cells: Indices, layers: Layers) -> Array:
+        """The effort in some cells, which is 0 if they were not searched."""
+        found, bands = np.ones(len(cells)), list(layers.bands.values())
         if self.polygons is not None or self.bands:
             with self.efforts() as efforts:
-                for window, inside, at in windows_around(
-                    self.grid, [*layers.bands.values()], cells
-                ):
-                    found[inside] = efforts(window)[at] > 0
+                for window, inside, at in windows_around(self.grid, bands, cells):
+                    found[inside] = efforts(window)[at]
         return found
 
 
 def _only_band(path: Path, grid: RasterGrid) -> Band:
     raster = Layers(path)
-    check_grid(grid, raster.grid, path, "the layers")
+    check_grid(grid, raster.grid, [*raster.bands.values()], "the layers")
     if len(raster.bands) > 1:
         raise InputError(f"{path} should hold one band, but it has {len(raster.bands)}.")
     return next(iter(raster.bands.values()))
-
-
-def _polygons(region: Any, grid: RasterGrid) -> list[dict[str, Any]]:
-    """The region in the grid's coordinates. Unless it states its own, it is in degrees or those."""
-    try:
-        shape, crs = _read_region(region)
-        polygons = [[np.array(ring, float)[:, :2] for ring in rings] for rings in _rings(shape)]
-    except OSError as error:
-        raise InputError(f"Cannot read {region}: {error.strerror}.") from None
-    except (ValueError, LookupError, TypeError):
-        polygons = []
-    if not polygons:
-        raise InputError(
-            option("region") + " takes polygons in a GeoJSON file or a shapefile, a raster, or a "
-            f"box as west,south,east,north; got {str(region)[:80]!r}."
-        )
-    if crs is None and could_be_degrees(polygons[0][0]):
-        crs = DEGREES
-    found = [{"type": "Polygon", "coordinates": [*map(_dense, rings)]} for rings in polygons]
-    if crs is None or not grid.is_on_earth:
-        return found
-    return geo("rasterio.warp").transform_geom(read_crs(crs), grid.crs, found)
-
-
-def _read_region(region: Any) -> tuple[dict[str, Any], Any]:
-    """A shape in the form of GeoJSON, and its coordinate system if it states one."""
-    if isinstance(region, str) and _BOX.fullmatch(region):
-        region = region.split(",")
-    if isinstance(region, tuple | list):
-        west, south, east, north = map(float, region)
-        ring = [(west, south), (east, south), (east, north), (west, north), (west, south)]
-        return {"type": "Polygon", "coordinates": [ring]}, None
-    if not isinstance(region, str | os.PathLike):
-        return getattr(region, "__geo_interface__", region), getattr(region, "crs", None)
-    path = Path(region).expanduser()
-    if path.suffix.lower() == ".shp":
-        with path.open("rb") as file:
-            shapes, system = geo("shapefile").Reader(shp=file).shapes(), path.with_suffix(".prj")
-        return shapes.__geo_interface__, system.read_text() if system.exists() else None
-    shape = json.loads(path.read_bytes())
-    return shape, shape["crs"]["properties"]["name"] if "crs" in shape else None
-
-
-def _rings(shape: dict[str, Any]) -> list[Any]:
-    """The outline and the holes of each polygon in a shape or a collection."""
-    if shape["type"] in ("Polygon", "MultiPolygon"):
-        return [shape["coordinates"]] if shape["type"] == "Polygon" else list(shape["coordinates"])
-    parts = shape.get("features") or shape.get("geometries") or [shape.get("geometry")]
-    return [rings for part in parts if part for rings in _rings(part)]
-
-
-def _dense(ring: Array) -> list[list[float]]:
-    steps = np.linspace(0, len(ring) - 1, (len(ring) - 1) * (1 + _OUTLINE_POINTS // len(ring)) + 1)
-    return np.transpose([np.interp(steps, range(len(ring)), each) for each in ring.T]).tolist()

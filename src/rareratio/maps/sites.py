@@ -1,7 +1,7 @@
 """Presences and a background, with the place of each row."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +14,7 @@ from rareratio.base.errors import InputError
 from rareratio.base.types import Array, Indices, Mask, TableLike
 from rareratio.maps.coordinates import coordinate_columns, flattened, read_points
 from rareratio.presence.point_process import PointProcess
+from rareratio.presence.scales import AREA, MEAN_EFFORT
 from rareratio.tables.columns import Source
 from rareratio.tables.stacking import concatenate
 
@@ -32,6 +33,8 @@ class Sites:
         The area or effort that each background row stands for, unless they are all alike.
     area : float or None
         The square km that the background was drawn from.
+    effort : float or None
+        The mean effort over that area, if a raster gave it.
     """
 
     presences: Any
@@ -45,6 +48,9 @@ class Sites:
     cluster: Indices | None = field(default=None, repr=False)
     cells: Indices | None = field(default=None, repr=False)
     rows: Indices | None = field(default=None, repr=False)
+    effort: float | None = None
+    #: The side of a raster's cell, in the `unit`.
+    cell_size: float = field(default=0.0, repr=False)
 
     @staticmethod
     def of(
@@ -92,8 +98,14 @@ class Sites:
     def fit(self, estimator: Any = None) -> Any:
         """A fitted copy of an estimator: by default, of ``PointProcess()``.
 
-        A point process gets the `area`, so that its intensity is in records per square km.
+        A point process gets the `area`, so that its intensity is in presences per square km, at
+        the mean `effort`. Without an area, it is in presences per whole background.
         """
         model = PointProcess() if estimator is None else clone(estimator)
         area = {"exposure": self.area} if isinstance(model, PointProcess) else {}
-        return model.fit(self.table, self.event, **self.per_row, **area)
+        model.fit(self.table, self.event, **self.per_row, **area)
+        if area and self.area:
+            facts = {AREA: self.area} | ({MEAN_EFFORT: self.effort} if self.effort else {})
+            own = {key: value for key, value in model.summary_.facts.items() if key != "exposure"}
+            model.summary_ = replace(model.summary_, facts=own | facts)
+        return model

@@ -17,6 +17,8 @@ _METHODS = {
     "intensity": "predict_intensity",
     "raw": "predict_raw",
 }
+#: Facts that a model's summary gains from the sites that it was fitted to.
+AREA, MEAN_EFFORT = "square km searched", "mean effort"
 
 
 def on_scale(model: Any, scale: str | None, usual: str) -> tuple[str, Callable[..., Array]]:
@@ -34,4 +36,16 @@ def on_scale(model: Any, scale: str | None, usual: str) -> tuple[str, Callable[.
             + option("scale")
             + f" must be one of {listing(own)}; got {scale!r}."
         )
+    if scale == "intensity" and model.exposure_ == 1:
+        raise InputError(
+            "This model has no intensity, since the area that its background stands for is "
+            "unknown, as it is for the records of similar species. The scale 'ratio' is in "
+            "proportion to it."
+        )
     return scale, getattr(model, methods[scale])
+
+
+def intensity_unit(model: Any) -> str:
+    facts = model.summary().facts
+    unit = "presences per " + ("square km" if AREA in facts else "unit of exposure")
+    return unit + (f" at the mean effort, {facts[MEAN_EFFORT]:.4g}" if MEAN_EFFORT in facts else "")

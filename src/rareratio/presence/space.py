@@ -13,16 +13,26 @@ _BLOCKS_ACROSS = 3
 #: The width of the gap around held-out blocks, as a share of a block's side. A narrower gap lets
 #: a clump that straddles an edge predict its own other half.
 _GAP = 0.25
+#: A block is at least so many cells wide, so that its gap holds the cells that touch it.
+_LEAST_CELLS = 6
+#: Records are confined if they span less than this share of the background each way.
+_CONFINED = 0.2
 
 
-def block_side(records: Array, everywhere: Array) -> float:
+def block_side(records: Array, everywhere: Array, cell_size: float = 0) -> float:
     """A round size for blocks, from the box that holds the central 90% of the recorded places.
 
     Records within a gap's width are one place, so that a well searched spot cannot shrink the box.
     """
     first = _reach(records) or _reach(everywhere) or 1.0
     places = np.unique(squares(records, _GAP * first / _BLOCKS_ACROSS), return_index=True)[1]
-    return float(f"{max(first, _reach(records[places])) / _BLOCKS_ACROSS:.2g}")
+    side = max(first, _reach(records[places])) / _BLOCKS_ACROSS
+    return float(f"{max(side, _LEAST_CELLS * cell_size):.2g}")
+
+
+def is_confined(records: Array, background: Array) -> bool:
+    """Whether the records lie in one small part of the land, so no fold tests another part."""
+    return bool(_reach(records) < _CONFINED * _reach(background))
 
 
 def _reach(points: Array) -> float:

@@ -19,9 +19,8 @@ from rareratio.report.plots.canvas import INK, PLAIN, axes, colour, legend
 
 #: A picture has about so many cells at most.
 _PIXELS = 120_000
-#: A record is shown only as a square of at least so many km, cells, and parts of the map's side.
-#: Atlases of protected species commonly use 10 km.
-_LEAST_KM, _LEAST_CELLS, _PARTS = 10, 5, 20
+#: A record is shown only as a square of at least so many cells, and parts of the map's side.
+_LEAST_CELLS, _PARTS = 5, 20
 _LEAST_LAND = 0.2
 _LAYERS_NAMED = 2
 _LAND = "#e4e7ea"
@@ -62,10 +61,13 @@ class MapReport:
 
     @cached_property
     def _square(self) -> int:
-        """The side of the squares that stand for records, in cells."""
+        """The side of the squares that stand for records, in cells.
+
+        They are made of whole hiding squares, or the two together would narrow a place down.
+        """
         grid = self.mapper.layers.grid
-        by_size = _LEAST_KM / grid.cell_km if grid.cell_km else 0
-        return int(np.ceil(max(by_size, _LEAST_CELLS, max(grid.height, grid.width) / _PARTS)))
+        least = max(_LEAST_CELLS, max(grid.height, grid.width) / _PARTS)
+        return grid.hiding_side * int(np.ceil(least / grid.hiding_side))
 
     def cautions(self) -> list[Finding]:
         return self.mapper.doubts(self._outside)

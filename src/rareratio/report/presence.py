@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import polars as pl
 
 from rareratio.base.display import Summary, Table, format_value
 from rareratio.base.findings import Finding
+from rareratio.maps.coordinates import is_coordinate
 from rareratio.regression.shapes import shape_in_words
 from rareratio.report import plots
 from rareratio.report.held_out import NOT_TRIED
@@ -69,9 +71,8 @@ class PresenceReport:
                 "On held-out rows the model is hardly better than chance, so do not read anything "
                 "into its curves."
             )
-        return [Finding(*pair) for pair in found.items()] + (
-            self.maps.cautions() if self.maps else []
-        )
+        others = [part.cautions() for part in (self.trial, self.maps) if part]
+        return [*(Finding(*pair) for pair in found.items()), *chain(*others)]
 
     @property
     def _noise(self) -> float:
@@ -123,7 +124,7 @@ class PresenceReport:
         if kind in ("category", "boolean"):
             return f"{column} = {best if kind == 'category' else format_value(bool(best))}"
         shape = shape_in_words(curve["cloglog"], kind)
-        if shape == "middling" and kind == "number":
+        if shape == "middling" and kind == "number" and not is_coordinate(column):
             return f"{column} near {format_value(float(f'{best:.3g}'))}"
         return f"{shape} {column}"
 

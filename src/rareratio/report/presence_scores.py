@@ -10,13 +10,21 @@ from sklearn.base import clone
 
 from rareratio.base.checks import check_count, check_number, check_seed
 from rareratio.base.display import Table
-from rareratio.base.errors import InputError
+from rareratio.base.errors import InputError, warn
+from rareratio.base.findings import Finding, option
 from rareratio.base.types import Array, Indices
 from rareratio.maps.sites import Sites
 from rareratio.numerics.rows import Block
 from rareratio.presence.point_process import PointProcess
 from rareratio.presence.scores import boyce_index, presence_auc
-from rareratio.presence.space import block_side, levelled, shares_below, spatial_folds, squares
+from rareratio.presence.space import (
+    block_side,
+    is_confined,
+    levelled,
+    shares_below,
+    spatial_folds,
+    squares,
+)
 from rareratio.report.held_out import FEWEST_EVENTS, HeldOut, HoldOut, Method, Share, share_caught
 
 OURS, LINEAR = "this model", "plain log-linear model"
@@ -29,6 +37,15 @@ class Trial:
 
     held_out: HeldOut
     block: Indices | None = None
+    confined: bool = False
+
+    def cautions(self) -> list[Finding]:
+        text = (
+            "The presences lie in one small part of the background. So the held-out figures show "
+            "that the model finds that part again, not that it transfers to other places. If "
+            "people looked only there, say so with " + option("region") + "."
+        )
+        return [Finding("confined records", text)] if self.confined else []
 
     @cached_property
     def performance(self) -> Table:
@@ -93,6 +110,8 @@ def held_out_scores(
             f"Held-out figures need {FEWEST_EVENTS} presences, in at least two blocks that lie "
             "apart. Choose a smaller block_size, or gather more records."
         )
+    for caution in trial.cautions():
+        warn(caution)
     return trial.performance
 
 
@@ -128,7 +147,7 @@ def _in_blocks(
 ) -> Trial | None:
     assert sites.points is not None
     points, event, cluster = sites.points, sites.event, sites.per_row.get("cluster")
-    side = block_side(points[event], points) if side is None else side
+    side = block_side(points[event], points, sites.cell_size) if side is None else side
     side = check_number("block_size", side, 0)
     folds = spatial_folds(points, event, side, count, seed, cluster)
     folds = [(train, test) for train, test in folds if weight[test] @ ~event[test]]
@@ -143,6 +162,5 @@ def _in_blocks(
     background = found.weight * ~found.event
     predictions = {n: levelled(own, background, fold) for n, own in found.predictions.items()}
     how = f"{len(folds)} folds of spatial blocks, {side:,g} {sites.unit or 'units'} wide"
-    return Trial(
-        replace(found, predictions=predictions, how=how), squares(points, side)[found.rows]
-    )
+    blocks, confined = squares(points, side)[found.rows], is_confined(points[event], points[~event])
+    return Trial(replace(found, predictions=predictions, how=how), blocks, confined)

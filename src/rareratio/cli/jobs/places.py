@@ -8,16 +8,17 @@ import numpy as np
 
 from rareratio.base.checks import listing
 from rareratio.base.errors import InputError
+from rareratio.base.findings import Finding
 from rareratio.base.types import Array, Mask
 from rareratio.cli.inputs import read_columns
-from rareratio.cli.jobs.per_row import ALL
 from rareratio.cli.options.presence import Places
 from rareratio.cli.options.shared import Columns
 from rareratio.cli.output import Log
 from rareratio.files.tables import TableFile
 from rareratio.maps.coordinates import coordinate_columns, flattened, named_as_coordinates
 from rareratio.maps.layers import Layers
-from rareratio.maps.sampling import Records, sample_sites
+from rareratio.maps.records import Records, absences, pooled, species_in
+from rareratio.maps.sampling import sample_sites
 from rareratio.maps.sites import Sites
 
 
@@ -42,35 +43,40 @@ def on_rasters(
     files: Sequence[TableFile], chosen: Mask, layers: Layers, places: Places, seed: int, log: Log
 ) -> Sites:
     """The last file has the records, and any other the records of similar species."""
-    records = _records(files[-1], places.xy, log, chosen)
-    similar = _records(files[0], places.xy, log) if len(files) > 1 else None
-    shared = ("crs", "region", "effort", "background_size", "all_records", "use_coordinates")
+    records = _records(files[-1], places.xy, log, strict=True).take(chosen)
+    similar = _records(files[0], places.xy, log, strict=False) if len(files) > 1 else None
+    shared = ("crs", "region", "effort", "background_size", "all_records")
+    options = {name: getattr(places, name) for name in shared}
+    options["use_coordinates"] = places.use_coordinates and (not places.show_rows or "exact")
     with log.stage("Reading the layers"):
-        options = {name: getattr(places, name) for name in shared}
         sites = sample_sites(records, layers, background=similar, random_state=seed, **options)
     if not places.all_records and len(sites.presences) < len(records.points):
+        more = ", or more where people looked harder" * bool(similar or places.effort)
         log.note(
             f"The {len(records.points):,} records give {len(sites.presences):,} presences, one for "
-            "each cell. --all-records keeps those that share a cell."
+            f"each cell{more}. --all-records keeps all that share a cell."
         )
     return sites
 
 
-def _records(
-    file: TableFile, xy: Sequence[str] | None, log: Log, kept: Mask | slice = ALL
-) -> Records:
-    names = coordinate_columns(file.columns, xy and [file.find(name) for name in xy])
-    if xy is None:
-        log.note(f"Took {names[0]!r} and {names[1]!r} of {file.label} for the coordinates.")
-    frame = read_columns(file, names, (), log)
-    for column in frame:
-        if not column.dtype.is_numeric():
-            raise InputError(
-                f"The coordinates in {column.name!r} of {file.label} must be numbers, such as "
-                "decimal degrees."
-            )
-    points = frame.to_numpy().astype(float)[kept]
-    return Records(points, names, file.label, file.layout.rows.to_numpy()[kept])
+def _records(file: TableFile, xy: Sequence[str] | None, log: Log, *, strict: bool) -> Records:
+    records = Records.of_file(file, xy, strict=strict)
+    if not xy or not all(map(file.spelling_of, xy)):
+        log.note("Took {!r} and {!r} of {} for the coordinates.".format(*records.xy, file.label))
+    log.note(*file.notes)
+    return records
+
+
+def present(file: TableFile, chosen: Mask, log: Log) -> Mask:
+    """The chosen rows of a table of presences, less those that are marked as absences."""
+    absent = chosen & absences(file.layout.cells)
+    if absent.any() and file.on_disk:
+        raise InputError(f"{file.label} has rows that are marked as absences. Remove them.")
+    if absent.any():
+        text = f"Left out {absent.sum():,} rows of {file.label} that are marked as absences."
+        log.caution(Finding("records left out", text))
+    log.caution(*pooled(species_in(file.layout.cells).filter(chosen & ~absent)))
+    return chosen & ~absent
 
 
 def coordinates_of(files: Sequence[TableFile], places: Places) -> list[tuple[str, str]]:

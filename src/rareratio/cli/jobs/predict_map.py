@@ -43,10 +43,12 @@ def run(
         done = predict_map(load(model_path), layers, out, scale=scale)
     if as_json:
         files = {"map": str(done.path), "extrapolation": str(done.extrapolation)}
-        facts = {"cells": done.cells, "scale": done.scale, "outside": done.outside, "files": files}
+        facts = {"cells": done.cells, "scale": done.scale, "unit": done.unit}
+        facts |= {"outside": done.outside, "files": files}
         print(json.dumps({**facts, "warnings": log.cautions, "notes": log.notes}, indent=2))
     else:
-        print(printable(f"Wrote {done.path}: {done.cells:,} cells, on the {done.scale} scale."))
+        scale = f"{done.scale} scale" + f" ({done.unit})" * bool(done.unit)
+        print(printable(f"Wrote {done.path}: {done.cells:,} cells, on the {scale}."))
         outside = f"{sum(done.outside.values()):.1%} of them lie outside the training range"
         print(printable(f"Wrote {done.extrapolation}: {outside}."), flush=True)
     log.say_cautions()

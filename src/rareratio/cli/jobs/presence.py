@@ -27,6 +27,7 @@ from rareratio.cli.jobs.places import (
     on_rasters,
     open_layers,
     placed,
+    present,
     unwanted_coordinates,
 )
 from rareratio.cli.options.presence import Places, PresenceModel
@@ -127,7 +128,7 @@ def _on_tables(
     reading: Reading,
     log: Log,
 ) -> tuple[Sites, Any, MapReport | None]:
-    pairs = coordinates_of(files, places)
+    pairs, chosen = coordinates_of(files, places), present(files[1], chosen, log)
     selector = None if options.only is None else options.only.partition("=")[0]
     reserved = [options.weights, options.cluster, selector]
     reserved += unwanted_coordinates(files[0], pairs, places, columns, log)

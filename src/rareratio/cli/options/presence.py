@@ -55,7 +55,7 @@ class Places:
     Parameters
     ----------
     rasters
-        The layers: a folder of GeoTIFFs, or files. They need the geo extra.
+        The layers: a folder of GeoTIFFs, files, or NAME=FILE. They need the geo extra.
     xy
         The columns of the coordinates, east and then north. Usual names are found without it.
     crs
@@ -67,13 +67,13 @@ class Places:
     background_size
         The most cells to draw as the background.
     all_records
-        Keep every record, and not just one for each cell.
+        Keep every record. Otherwise a cell keeps one, or more if it was searched harder.
     use_coordinates
-        Let the model use the coordinates as predictors.
+        Let the model use the coordinates as predictors. On rasters they are blurred to 10 km.
     block_size
         The side of the blocks that are held out, in km if the system is known. 0 is for no blocks.
     show_rows
-        Show the exact places of the records in the report.
+        Show the exact places of the records in the report, and do not blur the coordinates.
     """
 
     rasters: Annotated[tuple[Path, ...], Parameter(consume_multiple=True, show_default=False)] = ()
