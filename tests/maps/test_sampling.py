@@ -143,10 +143,10 @@ def test_effort_or_similar_species_take_out_where_people_looked(places, tmp_path
 @pytest.mark.parametrize("how", ["effort", "background"])
 @pytest.mark.parametrize("liking", [1, 4])
 def test_thinning_leaves_the_correction_for_effort_whole(places, tmp_path, how, liking):
-    rng, effort = np.random.default_rng(0), np.where(ACROSS >= 27, 20.0, 1)
+    rng, effort = np.random.default_rng(0), np.where(ACROSS >= 27, 100.0, 1)
     seen, similar = (
         records_at(*np.divmod(rng.choice(720, n, p=rate.ravel() / rate.sum()), 30))
-        for n, rate in ((300, effort * np.where(DOWN < 6, liking, 1)), (9_000, effort))
+        for n, rate in ((900, effort * np.where(DOWN < 6, liking, 1)), (9_000, effort))
     )
     told = {"effort": write(tmp_path / "e.tif", effort), "background": similar}
     sites = rr.sample_sites(seen, places, **{how: told[how]})

@@ -175,12 +175,12 @@ class RasterGrid:
         """The side, in cells, of the least square that may stand for the place of a record."""
         return int(np.ceil(round(_HIDING_KM / self.cell_km, 2))) if self.cell_km else _HIDING_CELLS
 
-    def scattered(self, cells: Indices, seed: int) -> Indices:
-        """For each cell, a random one of its hiding square, which tells nothing but the square."""
+    def scattered(self, cells: Indices, seed: int) -> Array:
+        """For each cell, a random point in its hiding square, which tells nothing but the square."""
         side, rng = self.hiding_side, np.random.default_rng(seed)
         first = np.array(np.divmod(cells, self.width)) // side * side
-        rows, columns = rng.integers(first, np.minimum(first + side, [[self.height], [self.width]]))
-        return rows * self.width + columns
+        rows, columns = rng.uniform(first, np.minimum(first + side, [[self.height], [self.width]]))
+        return self._at(columns, rows)
 
     def coordinate_names(self) -> tuple[str, str]:
         """As predictors. They name a projection, so that no map in another can be taken for it."""

@@ -10,7 +10,7 @@ import polars as pl
 from rareratio.base.checks import check_choice, check_count, check_seed, listing
 from rareratio.base.errors import InputError, warn
 from rareratio.base.findings import Finding, Text, option
-from rareratio.base.types import Indices, Mask
+from rareratio.base.types import Array, Indices, Mask
 from rareratio.maps.background import Cells, draw_background
 from rareratio.maps.coordinates import Located, could_be_degrees, flattened, locate
 from rareratio.maps.grid import read_crs
@@ -20,6 +20,9 @@ from rareratio.maps.search import Search
 from rareratio.maps.sites import Sites
 
 _MOST_NAMED = 10
+#: A cell keeps one record at the mean effort, and so many more for each mean effort beyond that.
+#: The limit is for repeats, and must seldom bind where a species is merely common.
+_HEADROOM = 3
 #: Blurred coordinates show a trend only over so many of their squares.
 _FEWEST_SQUARES = 5
 
@@ -83,7 +86,7 @@ def sample_sites(
         warn(finding)
     if background is None:
         drawn, area, mean = draw_background(layers, search, size, seed)
-        visits = np.round(found.weight / mean)
+        visits = np.round(1 + _HEADROOM * (found.weight / mean - 1))
     else:
         similar = Records.of(background, xy, "the background", strict=False)
         others, _ = _usable(similar, layers, search, _if_it_fits(own.crs or crs, similar))
@@ -127,10 +130,10 @@ def _visits(cells: Indices, similar: Indices) -> Any:
 
 def _sites(layers: Layers, found: Cells, drawn: Cells, coordinates: bool | str, seed: int) -> Sites:
     grid, both, count = layers.grid, found + drawn, len(found.cells)
-    table = layers.table(both.values)
+    table, centres = layers.table(both.values), grid.centres(both.cells)
     if coordinates:
-        cells = both.cells if coordinates == "exact" else _hidden(both.cells, layers, seed)
-        pairs = zip(grid.coordinate_names(), grid.centres(cells).T, strict=True)
+        points = centres if coordinates == "exact" else _hidden(both.cells, layers, seed)
+        pairs = zip(grid.coordinate_names(), points.T, strict=True)
         table = table.with_columns(pl.Series(*p) for p in pairs if p[0] not in layers.bands)
     crs, weight = grid.crs if grid.is_on_earth else None, drawn.weight
     return Sites(
@@ -138,13 +141,13 @@ def _sites(layers: Layers, found: Cells, drawn: Cells, coordinates: bool | str, 
         table[count:],
         weight if np.ptp(weight) else None,
         None,
-        *flattened(grid.centres(both.cells), crs, ("x", "y")),
+        *flattened(centres, crs, ("x", "y")),
         cells=found.cells,
         cell_size=grid.cell_km or max(grid.cell_size),
     )
 
 
-def _hidden(cells: Indices, layers: Layers, seed: int) -> Indices:
+def _hidden(cells: Indices, layers: Layers, seed: int) -> Array:
     grid = layers.grid
     if np.ptp(np.divmod(cells, grid.width), axis=1).min() < _FEWEST_SQUARES * grid.hiding_side:
         text = (
