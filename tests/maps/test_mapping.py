@@ -145,3 +145,16 @@ def test_a_code_that_the_fit_took_for_a_gap_is_outside(tmp_path):
         model = rr.MaxEnt("l").fit(pl.DataFrame({"heat": heat}), np.arange(400) % 5 == 0)
     with pytest.warns(rr.RareRatioWarning, match="50% of the cells"):
         rr.predict_map(model, write(tmp_path / "heat.tif", [[0, -999]]), tmp_path / "m.tif")
+
+
+def test_a_layer_may_have_hundreds_of_classes(tmp_path):
+    heat, rain = np.random.default_rng(0).normal(size=(2, 100, 100))
+    soil = np.arange(10_000).reshape(100, 100) % 400
+    for name, values in {"heat": heat, "rain": rain, "soil": soil}.items():
+        write(tmp_path / f"{name}.tif", values)
+    rows = cells_of(layers := rr.Layers(tmp_path, categorical="soil"))
+    model = rr.PointProcess().fit_samples(
+        target=rows.filter((heat * rain > 1.5).ravel()), source=rows
+    )
+    found = read(rr.predict_map(model, layers, tmp_path / "m.tif").path).ravel()
+    np.testing.assert_allclose(found, model.predict_cloglog(rows), rtol=2e-4, atol=1e-30)

@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import geopandas
 import numpy as np
 import polars as pl
 import pytest
@@ -177,7 +178,6 @@ def test_absences_swapped_rows_and_other_species_are_named(places, tmp_path, for
 
 
 def test_points_of_geopandas_and_a_background_in_another_system(places):
-    geopandas = pytest.importorskip("geopandas")
     points = geopandas.GeoSeries.from_xy(*INLAND, crs=4326).to_crs(3857)
     expected, metres = rr.sample_sites(INLAND, places).presences, {"e": points.x, "n": points.y}
     for records, told in (

@@ -176,7 +176,7 @@ class RasterGrid:
         return int(np.ceil(round(_HIDING_KM / self.cell_km, 2))) if self.cell_km else _HIDING_CELLS
 
     def scattered(self, cells: Indices, seed: int) -> Array:
-        """For each cell, a random point in its hiding square, which tells nothing but the square."""
+        """For each cell, a random point in its hiding square, which tells only the square."""
         side, rng = self.hiding_side, np.random.default_rng(seed)
         first = np.array(np.divmod(cells, self.width)) // side * side
         rows, columns = rng.uniform(first, np.minimum(first + side, [[self.height], [self.width]]))

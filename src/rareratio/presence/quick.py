@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from rareratio.base.types import Array
 from rareratio.numerics.functions import BrokenLine, Function, Quadratic
@@ -69,6 +70,8 @@ def _score(basis: Basis, slopes: Array) -> Function:
     usual, joined = replace(basis, blocks=tuple(others)), np.concatenate(rest)
 
     def score(x: Array) -> Array:
+        if sparse.issparse(x):  # as for a layer with hundreds of classes
+            return basis.score(x, slopes)
         z = basis.standard(x)
         return sum((part(z) for part in quick), usual.score(x, joined) if others else 0 * z[:, 0])
 
