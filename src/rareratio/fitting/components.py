@@ -1,6 +1,6 @@
 """Fits with several components: the best of several starts, with dead components switched off."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -10,17 +10,21 @@ import numpy as np
 
 from rareratio.base.threads import thread_map
 from rareratio.base.types import Array, Mask
+from rareratio.fitting.separation import lone_separators
 from rareratio.fitting.starts import starts
-from rareratio.numerics.losses import with_causes
-from rareratio.numerics.newton import Solution, Status
+from rareratio.numerics.losses import Bernoulli, with_causes
+from rareratio.numerics.newton import MOST_NEWTON_COEFFICIENTS, Solution, Status
 from rareratio.numerics.objective import Objective, scores
 from rareratio.numerics.penalties import Penalty
+from rareratio.numerics.quasi_newton import descend
 from rareratio.numerics.rows import Block, Rows
 from rareratio.numerics.solver import minimise
 
 #: A ridge weight like a normal prior of standard deviation 10 on each standardised slope.
 WEAK_RIDGE = 0.01
 _SEARCH_EVENTS, _SEARCH_OTHERS, _CLOSER_ROWS = 2_000, 10_000, 300_000
+#: With more coefficients, a search is quicker without exact Hessians.
+_MOST_SEARCHED_EXACTLY = 120
 
 Attribution = Callable[[Array], Array]
 
@@ -67,18 +71,46 @@ def best_start(
     # Without a firmer ridge, a component spikes on events whose neighbours were not sampled.
     thinning = (rows.totals.count / np.maximum(sample.rows.totals.count, 1)).max()
     firm = guarded.with_ridge(0.3 * unit * (thinning - 1))
-    fits: list[Solution] = []
     waiting = starts(sample, penalty.free[:, 1:], intercept, n_starts, seed)
-    descend = partial(minimise, sample, firm, tolerance=close, max_iterations=60)
-    while batch := list(islice(waiting, 2 if fits else 3)):
-        fits += thread_map(descend, batch)
-        fits.sort(key=lambda fit: fit.penalised)
-        if len(fits) >= 3 and fits[2].penalised - fits[0].penalised < 0.5 * unit:
-            break
+    best = _search(sample, firm, waiting, close, unit)
     if thinning == 1:
-        return Start(fits[0].coef)
-    closer = objective.near(fits[0].coef, min(max(len(rows) // 10, _SEARCH_OTHERS), _CLOSER_ROWS))
-    return Start(minimise(closer, guarded, fits[0].coef, tolerance=close, warm=True).coef, closer)
+        return Start(best)
+    closer = objective.near(best, min(max(len(rows) // 10, _SEARCH_OTHERS), _CLOSER_ROWS))
+    return Start(minimise(closer, guarded, best, tolerance=close, warm=True).coef, closer)
+
+
+def _search(
+    objective: Objective, penalty: Penalty, waiting: Iterator[Array], close: float, unit: float
+) -> Array:
+    """The coefficients of the lowest minimum. `unit` is the weight of an event."""
+    rough = _hessians_are_costly(objective, penalty)
+    fit = partial(minimise, objective, penalty, tolerance=close, max_iterations=60)
+    if rough:
+        fit = partial(descend, objective, penalty, tolerance=0.1 * unit, damping=unit)
+    fits, tried = list[Solution](), list[Array]()
+    while batch := list(islice(waiting, 2 if fits else 3)):
+        fits, tried = fits + thread_map(fit, batch), tried + batch
+        fits.sort(key=lambda own: own.penalised)
+        if len(fits) >= 3 and fits[2].penalised - fits[0].penalised < 0.5 * unit:
+            return fits[0].coef
+    return (_improved(fit, fits[0], tried) if rough and len(tried) > 1 else fits[0]).coef
+
+
+def _hessians_are_costly(objective: Objective, penalty: Penalty) -> bool:
+    """Whether there are many coefficients, and the loss is smooth enough to do without."""
+    loss = objective.loss
+    smooth = isinstance(loss, Bernoulli) and not (loss.has_kinks or penalty.l1.any())
+    return bool(smooth and _MOST_SEARCHED_EXACTLY < penalty.free.sum() <= MOST_NEWTON_COEFFICIENTS)
+
+
+def _improved(fit: Callable[[Array], Solution], best: Solution, tried: list[Array]) -> Solution:
+    """Where starts disagree, lower minima tend to lie near the lowest. So mix each into it."""
+    for turn, (first, second) in enumerate(zip(tried[::2], tried[1::2], strict=False)):
+        renewed, k = best.coef.copy(), turn % len(best.coef)
+        renewed[k] = first[k]
+        found = thread_map(fit, [renewed, 0.4 * best.coef + 0.6 * second])
+        best = min(best, *found, key=lambda own: own.penalised)
+    return best
 
 
 def polish(
@@ -94,9 +126,11 @@ def polish(
     penalty holds it fixed. If slopes still run away, the events are separable, and the returned
     penalty includes a weak ridge.
     """
-    fit = minimise(objective, penalty, start, max_iterations=60, warm=True, sample=sample)
-    if fit.status is Status.CONVERGED and _twin(fit.coef, penalty.free) is None:
-        return fit, penalty
+    unpenalised = (penalty.free & (penalty.l1 == 0) & (penalty.l2 == 0)).any(axis=0)[1:]
+    if not lone_separators(objective, unpenalised):
+        fit = minimise(objective, penalty, start, max_iterations=60, warm=True, sample=sample)
+        if fit.status is Status.CONVERGED and _twin(fit.coef, penalty.free) is None:
+            return fit, penalty
     guarded = penalty.with_ridge(WEAK_RIDGE * prior_unit(objective.rows))
     fit = minimise(objective, guarded, start, warm=True)
     while (trimmed := _without_surplus(objective, guarded, fit, attribution)) is not None:

@@ -19,10 +19,11 @@ from rareratio.numerics.newton import Solution, Status
 from rareratio.numerics.objective import Expansion, Objective, scores, weighted
 from rareratio.numerics.penalties import Penalty
 from rareratio.numerics.quadratic import invert
+from rareratio.numerics.quasi_newton import MEMORY, Secants
 from rareratio.numerics.rows import Block, Rows
 from rareratio.numerics.solver import minimise
 
-_MOST_ROUNDS, _MOST_TRIALS, _MEMORY = 500, 30, 10
+_MOST_ROUNDS, _MOST_TRIALS = 500, 30
 #: A step moves no score by more than this, or than the score's own size.
 _LONGEST_MOVE = 5.0
 #: A step may pass the lowest point of its line, until the slope is this share of the first one.
@@ -61,17 +62,17 @@ class Firth:
         """
         moving = (self.estimated if free is None else free)[self.estimated]
         here, lengths, status = self._at(start), [np.inf], Status.ITERATION_LIMIT
-        history: list[tuple[Array, Array]] = []
+        secants = Secants()
         for _ in range(_MOST_ROUNDS):
-            move = _quasi_newton(here, moving, history)
+            move = secants.move(here.gradient * moving, partial(_scoring, here.covariance, moving))
             lengths.append(float(-move @ here.gradient) / self._unit)
             if _settled(lengths):
                 return self._solution(here, move, Status.CONVERGED, len(lengths) - 1)
             if (there := self._search(here, move)) is None:
                 status = Status.STALLED
                 break
-            step, change = (there.coef - here.coef)[self.estimated], there.gradient - here.gradient
-            history = [*history, (step, change)][-_MEMORY:] if step @ change > 0 else []
+            step = (there.coef - here.coef)[self.estimated]
+            secants.add(step, (there.gradient - here.gradient) * moving)
             here = there
         return self._solution(here, 0 * move, status, len(lengths) - 1)
 
@@ -127,19 +128,13 @@ class Firth:
         return Solution(coef, self.objective.value(coef), penalised, status, rounds, last)
 
 
-def _quasi_newton(here: _Point, moving: Mask, history: list[tuple[Array, Array]]) -> Array:
-    """The scoring step, corrected by L-BFGS from past steps and their changes in the gradient."""
-    gradient, shares = here.gradient.copy(), []
-    for step, change in reversed(history):
-        shares.append(step @ gradient / (step @ change))
-        gradient -= shares[-1] * change
-    move = here.covariance @ (gradient * moving)
+def _scoring(covariance: Array, moving: Mask, gradient: Array) -> Array:
+    """The gradient times the inverse information of the moving coefficients alone."""
+    move = covariance @ gradient
     if not moving.all():
-        held = here.covariance[:, ~moving]
+        held = covariance[:, ~moving]
         move -= held @ (invert(held[~moving]) @ move[~moving])
-    for (step, change), share in zip(history, reversed(shares), strict=True):
-        move += step * (share - (change * moving) @ move / (step @ change))
-    return -move * moving
+    return move * moving
 
 
 def _settled(lengths: list[float]) -> bool:
@@ -149,7 +144,7 @@ def _settled(lengths: list[float]) -> bool:
     """
     *_, before, last = lengths
     coming = last * min(1.0, last / before) if len(lengths) in (3, 4) else last
-    stuck = min(lengths[-_MEMORY:]) > min(lengths)
+    stuck = min(lengths[-MEMORY:]) > min(lengths)
     return last < 1e-5 and (coming < 1e-11 or stuck)
 
 

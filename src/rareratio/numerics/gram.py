@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -89,6 +89,8 @@ class Selection:
             result = sign * self._square(x, np.sqrt(sign * curvature[:, 0, 0]))
         elif not sparse.issparse(x) and self.mask.all() and len(x) and x.shape[1] < 64:
             result = self._shared(x, curvature)
+        elif not sparse.issparse(x) and (self.mask == self.mask[0]).all() and self.mask.sum() > 120:
+            result = self._squares(x, curvature)
         else:
             result = self._by_scores(x, curvature)
         return self._standardise(self._standardise(result, x).T, x)
@@ -115,6 +117,23 @@ class Selection:
         result *= top**2
         picked = nearly_all and not self.mask.all()
         return result[self.mask[0]][:, self.mask[0]] if picked else result
+
+    def _squares(self, x: Array, curvature: Array) -> Array:
+        """When many terms are common to all scores, each pair of scores is a `_square` for a sign.
+
+        Most rows matter to one score at most, so each square leaves out those lost in rounding.
+        """
+        one, size = replace(self, mask=self.mask[:1]), self._spans[0].stop
+        x = np.ascontiguousarray(x)
+        result = np.zeros((len(self.mask), size) * 2)
+        for first, second in zip(*np.tri(len(self.mask)).nonzero(), strict=True):
+            own = curvature[:, first, second]
+            least = 1e-17 * np.abs(own).sum()
+            for sign in (1, -1):
+                rows = np.flatnonzero(sign * own > least)
+                result[first, :, second] += sign * one._square(x[rows], np.sqrt(sign * own[rows]))
+            result[second, :, first] = result[first, :, second]
+        return result.reshape(len(self.mask) * size, -1)
 
     def _shared(self, x: Array, curvature: Array) -> Array:
         """When all scores use every term, each product of two terms serves all pairs of scores.

@@ -78,6 +78,12 @@ def levelled(step: Step, here: Expansion, rows: Rows, penalty: Penalty) -> Step:
     return replace(step, move=move)
 
 
+def longest_length(coef: Array, move: Array) -> float:
+    """The share of a move to try first."""
+    longest = max(_LONGEST_STEP, float(np.abs(coef).max()))
+    return min(1.0, longest / max(np.abs(move).max(), 1e-300))
+
+
 def line_search(
     objective: Objective,
     penalty: Penalty,
@@ -91,8 +97,7 @@ def line_search(
     The first trial mostly holds, so it is a full pass, except for a long step of several scores.
     """
     base = here.value + penalty(here.coef)
-    longest = max(_LONGEST_STEP, float(np.abs(here.coef).max()))
-    length = min(1.0, longest / max(np.abs(step.move).max(), 1e-300))
+    length = longest_length(here.coef, step.move)
     coef = here.coef + length * step.move
     doubtful = len(coef) > 1 and step.size > 0.5 and not objective.rows.passes_are_costly
     there = here if doubtful else objective.expand(coef, selected, share)

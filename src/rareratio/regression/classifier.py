@@ -98,7 +98,8 @@ class DetectableClassifier(BaseDetectable):
         Estimate the parameter of `combine` too, starting from its value there. For a family with
         two, give the name of one. The summary says when the data cannot identify it.
     n_starts
-        The most starts that a fit with several components tries.
+        The most starts that a fit with several components tries. If those of a wide fit disagree,
+        each is also mixed into the best one.
     n_clusters
         The number of groups for ``groups="cluster"``. By default the silhouette chooses it.
 
