@@ -52,7 +52,19 @@ def test_a_pipeline_can_fail_on_shift_drift_or_a_warning(run):
     assert run(f"{COMPARE} --columns heat --fail-on warning").code == 3
 
 
-def test_margins_stand_in_for_the_target(run):
+def test_a_drift_in_the_shares_of_a_category_is_found(run):
+    def graded(table, cuts):
+        return table.with_columns(grade=np.array([*"abc"])[np.digitize(np.arange(800) % 10, cuts)])
+
+    graded(scored(0, 0), [3, 6]).write_csv("then.csv")
+    for cuts, code in ([3, 6], 0), ([3, 9], 3):
+        graded(scored(1, 0.6), cuts).write_csv("now.csv")
+        assert run(f"{COMPARE} --columns heat --outcome grade --fail-on drift").code == code
+
+
+@pytest.mark.parametrize("sign", ["", "%"])
+def test_margins_stand_in_for_the_target(run, sign):
+    Path("census.csv").write_text(f"column,level,value\nline,A,70{sign}\nline,B,30{sign}\nheat,,.4")
     result = run(f"{RAKE} --outcome failed --json").json
     rows = pl.read_csv("o/weights.csv")
     assert np.average(rows["line"] == "A", weights=rows["weight"]) == pytest.approx(0.7, abs=1e-5)

@@ -163,3 +163,12 @@ def test_the_tuners_information_is_exact_when_it_knows_the_causes():
     working = WorkingSet(sample, Bernoulli(DetectableModel("logit")), np.zeros(2))
     working.expand()
     assert_allclose(working.hessian, 3 * (np.eye(2) / 3 - 1 / 9))
+
+
+def test_unknown_is_no_cause_and_spellings_are_one():
+    X, y, cause, _ = machines(600, 0.5)
+    typed = np.where(cause == None, np.where(y, "Unknown", "-"), cause)  # noqa: E711
+    typed[np.flatnonzero(cause == "heat")[:3]] = "Heat "
+    clean, messy = (rr.DetectableClassifier().fit(X, y, cause=own) for own in (cause, typed))
+    assert messy.component_names_ == clean.component_names_
+    assert_allclose(messy.coef_, clean.coef_)

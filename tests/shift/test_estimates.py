@@ -150,3 +150,16 @@ def test_bad_values_are_named(c):
         with pytest.raises(rr.InputError, match=message):
             call()
     assert c.performance(SPEND > 2, **risks).of("AUC")["estimate"] == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize("labelled", ["alerts", "a third"])
+def test_outcomes_that_are_partly_known_show_a_drift_only_if_there_is_one(c, labelled):
+    before, risk = (expit(table["age"].to_numpy() - 1) for table in (SOURCE, TARGET))
+    known = risk > 0.5 if labelled == "alerts" else np.arange(len(risk)) % 3 == 0
+    given = {"outcome": SPEND > 2, "source_risk": before, "target_risk": risk}
+    steady, drifted = (
+        c.performance(**given, target_outcome=np.where(known, cut < LATER, np.nan)).of("event rate")
+        for cut in (2, 1)
+    )
+    assert steady["gap_low"] < 0 < min(steady["gap_high"], drifted["gap_low"])
+    assert steady["observed"] == pytest.approx(np.mean(LATER > 2), abs=0.03)

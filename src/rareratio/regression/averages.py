@@ -22,6 +22,11 @@ from rareratio.tables.reference import known_level
 from rareratio.terms.basis import Basis
 
 _NUDGE = 1e-5
+_OVERSAMPLED = Finding(
+    "oversampled rows",
+    "These seem to be the training rows, whose share of events is not the prevalence. For the "
+    "population's effect, pass a sample_weight that restores it.",
+)
 _NO_INTERVAL = Finding(
     "no interval", "A penalty or a search left this effect no standard error, and so no interval."
 )
@@ -79,7 +84,7 @@ def average_effect(
         error = np.nan
     margin = error * normal_quantile(level)
     ends = np.array([found, np.minimum(found, centre - margin), np.maximum(found, centre + margin)])
-    estimate, low, high = (np.exp(ends) if scale == "ratio" else ends).tolist()
+    estimate, low, high = (np.exp(ends) if scale == "ratio" else ends.clip(-1, 1)).tolist()
     first, second = values
     return AverageEffect(
         column, (first, second), (risks[0], risks[1]), scale, estimate, low, high, error, level
@@ -105,6 +110,9 @@ def rows_to_average(record: Record, X: TableLike, sample_weight: Any, offset: An
     weight = check_weights(
         "sample_weight", 1 if sample_weight is None else sample_weight, x.shape[0]
     )
+    as_sampled = sample_weight is None and len(weight) == record.totals.count.sum()
+    if as_sampled and record.loss.log_sampling_ratio:
+        warn(_OVERSAMPLED)
     if not weight.any():
         raise InputError("Every sample weight is zero; at least one must be positive.")
     offset = None if offset is None else check_row_values("offset", offset, len(weight))

@@ -12,11 +12,13 @@ from rareratio.base.errors import InputError
 from rareratio.base.types import Array
 from rareratio.numerics.losses import MASKED
 from rareratio.numerics.rows import Block, Rows
+from rareratio.tables.notation import has_no_value, plain_word, tidy
 from rareratio.tables.values import Labels
 from rareratio.terms.groups import MOST_GROUPS
 from rareratio.theory.model import DetectableModel
 from rareratio.theory.predictors import LogSumExp
 
+_UNKNOWN = {"unknown", "undetermined", "masked", "missing", "not recorded"}
 ASSUMPTION = (
     "Whether an event's cause is recorded may depend on its columns, but is assumed not to depend "
     "on the cause itself."
@@ -37,7 +39,7 @@ class Causes:
         if values.ndim != 1:
             raise InputError(f"cause must have a label or a gap for each row; got {cause!r:.40}.")
         labels = Labels.of(values)
-        levels = [None if level is None else level.strip() or None for level in labels.levels]
+        levels = _spelt_alike(labels)
         counts: dict[str | None, int] = {}
         for level, count in zip(levels, np.bincount(labels.codes), strict=False):
             counts[level] = counts.get(level, 0) + int(count)
@@ -80,6 +82,14 @@ class Causes:
                 "or map each cause to its columns."
             )
         return dict.fromkeys(self.names, columns)
+
+
+def _spelt_alike(labels: Labels) -> list[str | None]:
+    """Each level in its commonest spelling, or None if it says that the cause is not known."""
+    words = [plain_word(tidy(level or "")) for level in labels.levels]
+    order = np.argsort(np.bincount(labels.codes, minlength=len(words)), kind="stable")
+    spelling = {words[k]: tidy(labels.levels[k] or "") for k in order}
+    return [None if has_no_value(word) or word in _UNKNOWN else spelling[word] for word in words]
 
 
 def _tally(count: int, block: Block) -> Array:

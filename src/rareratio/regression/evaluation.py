@@ -208,8 +208,8 @@ class Evaluation:
             faults.append(f"too {side} ({ratio:.2f} events happened for each one expected)")
         slope, low, high = self.figure("calibration slope")
         if low > 1 or high < 1:
-            spread = "alike" if slope > 1 else "extreme"
-            faults.append(f"too {spread} (the calibration slope is {slope:.2f}, and should be 1)")
+            spread = "too alike" if slope > 1 else "too extreme" if high > 0 else "reversed"
+            faults.append(f"{spread} (the calibration slope is {slope:.2f}, and should be 1)")
         if faults:
             return f"The risks are {' and '.join(faults)}."
         return "The level and the spread of the risks agree with the outcomes, within chance."

@@ -98,7 +98,8 @@ class Answers:
             )
             found.append(" ".join([sentence, *map(for_command, mean.notes)]))
             found += [f"{name}: {self.gaps[name]!r}"] if name in self.gaps else []
-        return found
+        shares = [name for name in self.drifted if name in self.details]
+        return found + [f"{name}: {self.gaps[name]!r}" for name in shares[:_SENTENCES]]
 
     def highlights(self) -> list[Highlight]:
         return [

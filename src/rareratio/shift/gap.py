@@ -12,8 +12,9 @@ from rareratio.numerics.rows import Block
 from rareratio.shift.diagnosis import Diagnosis
 from rareratio.shift.estimates import Estimate, Noise
 from rareratio.shift.groups import EVERY_ROW
+from rareratio.shift.means import missing_notes
 from rareratio.shift.projection import Projection
-from rareratio.shift.response import Response
+from rareratio.shift.response import Response, warn_of_silence
 from rareratio.shift.values import Values
 from rareratio.shift.weights import Weights
 
@@ -32,6 +33,7 @@ class Gap:
     low: float
     high: float
     level: float
+    notes: tuple[str, ...] = ()
 
     @property
     def explained(self) -> float:
@@ -54,7 +56,7 @@ class Gap:
             f"{explained}, and {remaining} remains ({100 * self.level:g}% interval "
             f"{format_value(self.low)} to {format_value(self.high)}), which is "
             f"{'more than' if self.significant else 'within'} chance."
-        )
+        ) + "".join(f" In the target, {note}" for note in self.notes)
 
 
 def find_gap(
@@ -68,13 +70,17 @@ def find_gap(
         observed = _observed(projection, target)
     expected = replace(found.estimate, scale=observed.scale)
     _, low, high = observed.less(expected, level)
-    return Gap(float(found.source_mean), expected.corrected, observed.value, low, high, level)
+    means = float(found.source_mean), expected.corrected, observed.value
+    return Gap(*means, low, high, level, missing_notes(target))
 
 
 def _observed(projection: Projection, values: Values) -> Estimate:
     """The target's own mean. Where values are missing, the model helps to stand in for them."""
     pair, side = projection.diagnosis.pair, values.side
-    factor = Response.of(pair, values).factor * values.known
+    response = Response.of(pair, values)
+    if response.chance is not None:
+        warn_of_silence(response.chance(side.sample.x), side.sample.weights)
+    factor = response.factor * values.known
     rows = side.related(side.carrying(outcome=values.numbers, factor=factor))
 
     def parts(block: Block) -> tuple[Array, Array, Array]:

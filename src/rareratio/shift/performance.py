@@ -20,7 +20,7 @@ from rareratio.shift.diagnosis import Diagnosis
 from rareratio.shift.estimates import Estimate, Noise, Shortfall, lean
 from rareratio.shift.outcome_model import attention, fit_chances
 from rareratio.shift.pair import Pair, PerRow, Side, aligned
-from rareratio.shift.response import Response
+from rareratio.shift.response import LEAST_CHANCE, Response, warn_of_silence
 from rareratio.shift.values import Values
 from rareratio.shift.weights import Weights
 from rareratio.tables.schema import Term
@@ -66,8 +66,15 @@ def estimate_performance(
         raise InputError("The source needs both events and rows with no event.")
     with single_threaded_blas(), np.errstate(divide="ignore", invalid="ignore"):
         response = Response.of(pair, events[0])
-        source = _drawn(pair.source, events[0], response, risk=risks[0], tilt=weights.ratio)
-        target = _drawn(pair.target, None, Response(), risk=risks[1])
+        source = _drawn(
+            pair.source,
+            response.factor * events[0].known,
+            outcome=events[0].numbers,
+            risk=risks[0],
+            tilt=weights.ratio,
+        )
+        later = {"outcome": events[1].numbers, "known": events[1].known} if events[1] else {}
+        target = _drawn(pair.target, None, risk=risks[1], **later)
         beyond = diagnosis.overlap.inside | response.silent(pair.target.sample.x)
         forecast = _Forecast.of(pair, source, target, max(beyond.mean(), 2 / pair.source.size))
         before, expected = (
@@ -79,20 +86,19 @@ def estimate_performance(
             for name, metric in expected.items()
         ]
         if events[1] is not None:
-            known = _drawn(pair.target, events[1], Response.of(pair, events[1]), risk=risks[1])
-            after = Scored(known["risk"], known["outcome"], known.weights).metrics(threshold)
-            for row, one, other in zip(rows, expected.values(), after.values(), strict=True):
-                row |= forecast.against(one, other, known, level)
+            seen = forecast.observed(expected, threshold)
+            for row, metric, found in zip(rows, expected.values(), seen, strict=True):
+                row |= forecast.against(metric, found, level)
     title = f"The model on the target, with {100 * level:g}% intervals"
     if threshold is not None:
         title += f" and alerts from a risk of {threshold:g}"
+    if events[1] and events[1].n_missing:
+        title += f"; {events[1].n_missing:,} of its rows have no outcome"
     return Performance(title, {key: [row[key] for row in rows] for key in rows[0]})
 
 
-def _drawn(side: Side, events: Values | None, response: Response, **values: PerRow) -> Block:
-    """A bounded sample of the rows whose outcome is known, if any is. Their weights add up to 1."""
-    values |= {} if events is None else {"outcome": events.numbers}
-    factor = None if events is None else response.factor * events.known
+def _drawn(side: Side, factor: PerRow, **values: PerRow) -> Block:
+    """A bounded sample of rows, under their weights times any `factor`. Those add up to 1."""
     rows: Rows = side.carrying(factor, log_ratio=side.log_ratio, fitted=side.fitted, **values)
     most = min(_MOST_ROWS, _MOST_CELLS // side.width)
     block = side.related(rows).sample(most, most, side.seed)
@@ -198,23 +204,44 @@ class _Forecast:
         )
         return float(1 + np.clip(correlation, 0, 1) * (whole.variance / whole.squares - 1))
 
-    def against(
-        self, expected: Metric, observed: Metric, known: Block, level: float
-    ) -> dict[str, float]:
+    def observed(self, expected: dict[str, Metric], threshold: float | None) -> list[Estimate]:
+        """Each metric as the target's outcomes give it, with the noise of those alone.
+
+        If some are missing, it is the expected metric, corrected by the residuals of the others.
+        """
+        target, found = self.target, []
+        chance, outcome = target["chance"], target["outcome"]
+        actual = Scored(target["risk"], outcome, target.weights).metrics(threshold)
+        factor = None if target["known"].all() else self._response()
+        for name, metric in expected.items():
+            if_event, if_other = metric.if_event[: len(target)], metric.if_other[: len(target)]
+            if factor is None:
+                metric = actual[name]
+                changes = metric.influence(outcome) - (if_other + chance * (if_event - if_other))
+            else:
+                changes = factor * (if_event - if_other) * (outcome - chance)
+                metric = replace(metric, value=float(metric.value + target.weights @ changes))
+            parts = target.weights * (changes - target.weights @ changes)
+            noise = Noise.of(Influence.of(target, parts[:, None]), 0)
+            estimate = Estimate(metric.value, noise, metric.scale, metric.size)
+            found.append(replace(estimate, value=estimate.possible(metric.value)))
+        return found
+
+    def _response(self) -> Array:
+        """How many rows each known outcome stands for. Often the risk decides which are known."""
+        columns, target = self.pair.modelled, self.target
+        fitted = _fitted_rows(target.carrying(outcome=target["known"]))
+        terms = [*(self.pair.terms[j] for j in columns), _RISK]
+        chance = fit_chances(_with_risk(fitted, columns), terms, fitted)[1](
+            _with_risk(target, columns)
+        )
+        warn_of_silence(chance, target.weights)
+        return target["known"] / np.maximum(chance, LEAST_CHANCE)
+
+    def against(self, expected: Metric, observed: Estimate, level: float) -> dict[str, float]:
         """The metric that the target's outcomes gave, and what the shift leaves unexplained."""
         estimate, value = self._estimate(expected)
-        changes = observed.influence(known["outcome"])
-        if len(known) == len(self.target):  # the same rows, so only their outcomes' noise counts
-            changes = (
-                changes
-                - expected.influence(np.append(self.target["chance"], self.source["chance"]))[
-                    : len(known)
-                ]
-            )
-        parts = known.weights * (changes - known.weights @ changes)
-        noise = Noise.of(Influence.of(known, parts[:, None]), 0)
-        found = Estimate(observed.value, noise, observed.scale, observed.size)
-        _, low, high = found.less(estimate, level)
+        _, low, high = observed.less(estimate, level)
         gap = observed.value - value
         return {
             "observed": observed.value,

@@ -89,7 +89,7 @@ def _compared(
     """The results, the weights, and whether a shift and a drift were found."""
     questions = Questions.read(files, options, log)
     if "drift" in options.fail_on and not questions.has_target_outcomes:
-        raise InputError("--fail-on drift needs an --event or a numeric --outcome in both tables.")
+        raise InputError("--fail-on drift needs an --event or an --outcome in both tables.")
     (source, target), categorical = read_predictors(
         files, columns, log, _reserved(files[0], options)
     )

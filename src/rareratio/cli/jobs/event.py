@@ -57,7 +57,7 @@ def read_event(file: TableFile, name: str, value: str | None, log: Log) -> Event
     if len(counts) < 2:
         found = f"only {listing(counts)}" if counts else "no values"
         raise InputError(
-            f"The column {name!r} holds {found}. A fit needs both events and rows with no event."
+            f"The column {name!r} holds {found}. It needs both events and rows with no event."
         )
     if value is None and len(counts) > 2:
         tallies = outcomes.dtype.is_numeric() and (outcomes >= 0).all()

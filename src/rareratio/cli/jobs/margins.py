@@ -1,5 +1,6 @@
 """The table of ``compare --margins``: one row for each published share or mean."""
 
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
@@ -16,10 +17,8 @@ def read_margins(file: TableFile, source: TableFile, log: Log) -> dict[str, Any]
     """The margins as `rake` takes them, under the source's names for the columns."""
     if not (file.spelling_of("column") and file.spelling_of("value")):
         raise InputError(f"{file.label} lacks 'column' or 'value'. {_LAYOUT}")
-    values = read_columns(file, ["value"], (), log).to_series()
-    if not values.dtype.is_numeric() or values.cast(pl.Float64).fill_nan(None).has_nulls():
-        raise InputError(f"In {file.label}, every 'value' must be a number, all written alike.")
     names, levels = (_as_typed(file, heading) for heading in ("column", "level"))
+    values = _values(file, names, log)
     found: dict[str, dict[str | None, float]] = {}
     for row, name, level, value in zip(file.layout.rows, names, levels, values, strict=True):
         own = found.setdefault(source.find(name or ""), {})
@@ -27,6 +26,19 @@ def read_margins(file: TableFile, source: TableFile, log: Log) -> dict[str, Any]
             raise InputError(f"Row {row:,} of {file.label} gives {name!r} again. {_LAYOUT}")
         own[level] = value
     return {name: own.get(None, own) for name, own in found.items()}
+
+
+def _values(file: TableFile, names: list[str | None], log: Log) -> list[float]:
+    """Each column's values are read apart, since shares in % can stand beside a mean."""
+    found: dict[int, float] = {}
+    for name in dict.fromkeys(names):
+        at = [row for row, own in enumerate(names) if own == name]
+        part = replace(file.layout, cells=file.layout.cells[at], rows=file.layout.rows[at])
+        values = read_columns(replace(file, layout=part), ["value"], (), log).to_series()
+        if not values.dtype.is_numeric() or values.cast(pl.Float64).fill_nan(None).has_nulls():
+            raise InputError(f"In {file.label}, every 'value' of {name!r} must be a number.")
+        found.update(zip(at, values, strict=True))
+    return [found[row] for row in range(len(names))]
 
 
 def _as_typed(file: TableFile, heading: str) -> list[str | None]:

@@ -17,7 +17,9 @@ from rareratio.cli.options.compare import Weighting
 from rareratio.cli.output import Log
 from rareratio.files.tables import TableFile
 from rareratio.report.targets import Answers
+from rareratio.shift.gap import Gap
 from rareratio.shift.means import TargetMean
+from rareratio.tables.schema import POOLED
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,8 +55,7 @@ class Questions:
 
     @property
     def has_target_outcomes(self) -> bool:
-        numeric = (own for own in self.outcomes.values() if own[0].dtype != object)
-        return "target_outcome" in self.model or any(len(own) > 1 for own in numeric)
+        return "target_outcome" in self.model or any(len(own) > 1 for own in self.outcomes.values())
 
     def answered(self, weighted: Any) -> Answers:
         """By a comparison, or by a raking if there is one table."""
@@ -71,11 +72,26 @@ class Questions:
                     gaps[name] = weighted.gap(source, target[0])
             else:
                 details |= {f"{name} = {level}": share for level, share in mean.items()}
+                if target:
+                    gaps |= _gaps_of_shares(weighted, name, list(mean), source, target[0])
             for key, part in weighted.mean(source, by=self.by).items() if self.by else ():
                 group, what = (key[0], f"{name} = {key[1]}") if type(key) is tuple else (key, name)
                 details[f"{what}, where {self.by} is {group}"] = part
         performance = weighted.performance(**self.model) if self.model else None
         return replace(found, performance=performance)
+
+
+def _gaps_of_shares(comparison: Any, name: str, levels: list[str], *sides: Any) -> dict[str, Gap]:
+    """Their intervals hold together, so that many levels raise no more false alarms than two."""
+    level, named = 1 - 0.05 / (1 if len(levels) == 2 else len(levels)), set(levels) - {POOLED}
+
+    def has(own: str, values: Any) -> list[bool | None]:
+        return [None if v is None else (v if v in named else POOLED) == own for v in values]
+
+    return {
+        f"{name} = {own}": comparison.gap(*(has(own, side) for side in sides), level=level)
+        for own in levels
+    }
 
 
 def _in_each(files: Sequence[TableFile], name: str, log: Log) -> list[pl.Series]:
