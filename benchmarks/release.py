@@ -20,8 +20,8 @@ from scipy import special
 
 import rareratio as rr
 
-#: A job is repeated for so many seconds.
-_SECONDS = 1.5
+#: A job is repeated for so many seconds, and three times unless that takes too long.
+_SECONDS, _MOST_SECONDS = 0.5, 3.0
 
 
 def table(n_rows, width, intercept):
@@ -87,11 +87,12 @@ def csv():
 
 def timed(job):
     """The best wall time, the best processor time, and the job's result."""
-    times, end = [], time.perf_counter() + _SECONDS
-    while time.perf_counter() < end:
+    times, spent = [], 0.0
+    while spent < _SECONDS or (len(times) < 3 and spent < _MOST_SECONDS):
         wall, processor = time.perf_counter(), time.process_time()
         result = job()
         times.append((time.perf_counter() - wall, time.process_time() - processor))
+        spent += times[-1][1]
     return [*np.min(times, axis=0), float(result)]
 
 
@@ -123,6 +124,7 @@ PARTS = {part.__name__: part for part in (components, long, frame, predict, kern
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     if sys.argv[1] == "--run":
+        rr.DetectableClassifier, rr.read_table  # noqa: B018  (imports are not timed)
         print(json.dumps({work: timed(job) for work, job in PARTS[sys.argv[2]]()}))
     else:
         main(*sys.argv[1:])
