@@ -104,3 +104,15 @@ def test_a_leak_is_named(run, pumps, leak):
 def test_a_model_of_noise_says_so(run, pumps):
     result = run("fit pumps.csv --event failed --columns wear --folds 2 --json").json
     assert any("no better than the event rate" in text for text in result["warnings"])
+
+
+@pytest.mark.parametrize("hidden", [True, False])
+def test_the_cost_of_staying_readable_is_told_only_where_there_is_one(run, hidden):
+    rng = np.random.default_rng(0)
+    x = (rng.random((4, 2_000)) < 0.5) * 1
+    odds = -3 + x[0] + 3 * hidden * (x[1:].sum(axis=0) % 2)  # no pair of columns shows a parity
+    table = dict(zip("abcd", x, strict=True)) | {"failed": 1 * (rng.logistic(size=2_000) < odds)}
+    pl.DataFrame(table).write_csv("t.csv")
+    assert ("Staying readable" in run("fit t.csv --event failed --folds 2 --out o").out) == hidden
+    assert ("Staying readable" in Path("o/report.html").read_text()) == hidden
+    assert rr.load("o/model.json").record_.tuned.trees is None

@@ -147,3 +147,9 @@ def test_a_stray_code_does_not_hide_a_flag():
     x[np.flatnonzero(~y)[:4], 0] = 999
     risks = rr.DetectableClassifierCV().fit(x, y).predict_risk([[0.0, 0.0], [1.0, 0.0]])
     np.testing.assert_allclose(risks, special.expit([-3, 0]), rtol=0.25)
+
+
+def test_a_long_table_of_noise_gets_the_event_rate():
+    x, y = one_cause(20_000, slopes=np.zeros(3))
+    risks = rr.DetectableClassifierCV().fit(x, y).predict_risk(x)
+    np.testing.assert_allclose(risks, y.mean(), rtol=0.3)

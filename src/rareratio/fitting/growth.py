@@ -6,16 +6,19 @@ from itertools import combinations
 import numpy as np
 
 from rareratio.fitting.tuner import Tuner
-from rareratio.terms.blocks import Levels, Surface, TermBlock, is_sparse
+from rareratio.terms.blocks import Curve, Levels, Surface, TermBlock, is_sparse
 from rareratio.terms.steps import Cuts
 from rareratio.terms.surfaces import Factor, promising_pairs, surface
 from rareratio.terms.variables import Variables
 
 #: The log Bayes factor from which a step is worth a trial.
 _LEAST_STEP_EVIDENCE = 1.0
+#: The log-likelihood that a rough curve must be worth before a fine one is tried.
+_WORTH_DETAIL = 8.0
 #: A wave offers so many pairs, among so many of the columns that matter most.
 _PAIRS_PER_WAVE, _PAIRED_COLUMNS = 12, 30
 _STEP_ROUNDS, _PAIR_ROUNDS = 3, 4
+_WIGGLY = "rough", "fine"
 
 #: A score, a block for it, and the handicap of that block.
 Proposal = tuple[int, TermBlock, float]
@@ -38,6 +41,17 @@ class Growth:
             if not _tried(tuner, found, {"step": len(self._variables.curved)}, _STEP_ROUNDS):
                 break
 
+    def add_detail(self, tuner: Tuner) -> None:
+        """Offers a fine curve wherever a rough one matters."""
+        wanted = tuner.basis.of_kind("rough") & (tuner.sizes() > _WORTH_DETAIL)
+        found = [
+            (k, curve, 0.0)
+            for k, b in zip(*np.nonzero(wanted), strict=True)
+            for j in tuner.basis.blocks[b].columns
+            for curve in Curve.detail(*self._variables.knots(j), j)
+        ]
+        _tried(tuner, found, {}, _STEP_ROUNDS)
+
     def add_pairs(self, tuner: Tuner, waves: int = 2) -> None:
         """Each wave offers the most promising pairs. Another follows if any was taken."""
         for _ in range(waves):
@@ -54,9 +68,9 @@ class Growth:
     def _steps(self, tuner: Tuner, k: int) -> Iterator[Proposal]:
         basis, working, ridge = tuner.basis, tuner.working, tuner.ridge()[k]
         first = np.array([block.columns[0] for block in basis.blocks])
-        used = tuner.active[k] & basis.of_kind("linear", "square", "smooth", "rough", "step")
+        used = tuner.active[k] & basis.of_kind("linear", "square", "smooth", "step", *_WIGGLY)
         # A rough curve imitates a step, so it is no rival here: the two compete in the tuner.
-        is_rival = tuner.by_term(~basis.of_kind("rough")[None], True)[0]
+        is_rival = tuner.by_term(~basis.of_kind(*_WIGGLY)[None], True)[0]
         curvature = working.curvature[k]
         for j in np.intersect1d(first[used], self._variables.curved).tolist():
             if j not in self._cuts:

@@ -76,12 +76,12 @@ class Patterns:
 
     def _with_one_less(self, tuner: Tuner) -> Tuner | None:
         """Without the score that is missed the least, or the least share, if that costs little."""
-        loss = tuner.working.value + tuner.effective_df
+        loss = tuner.expected_loss
         for kept, price in self._removals(tuner):
             fewer = self._without(tuner, kept)
             fewer.solve(0.3, 8, reuse=1)
             fewer.tune(3)
-            if fewer.working.value + fewer.effective_df < loss * (1 + price) + _LEAST_WORTH:
+            if fewer.expected_loss < loss * (1 + price) + _LEAST_WORTH:
                 return fewer
         return None
 

@@ -106,9 +106,18 @@ class Tuner:
         other.working.restart(coef, other.by_term(active, True))
         return other
 
+    def moved(self, z: Inputs, sample: Block, blocks: Mask) -> "Tuner":
+        """The same fit on other rows, with just these blocks, which include the active ones."""
+        basis, coef = self.basis.keeping(blocks), self.fit(blocks).coef
+        other = Tuner(z, sample, self.working.loss, coef[:, 0], self.make_prior)
+        other.offer(basis.blocks, basis.left_out, handicap=self._handicap[blocks].tolist())
+        own = (values[:, blocks] for values in (self.allowed, self.active, self.variance))
+        return other.rescore(coef, *own)
+
     def by_term(self, values: Any, intercept: float) -> Any:
         """Values for each block of each score, as values for each coefficient."""
-        return np.insert(values.repeat(self.basis.sizes, axis=1), 0, intercept, axis=1)
+        first = np.full((len(values), 1), intercept, values.dtype)
+        return np.concatenate([first, values.repeat(self.basis.sizes, axis=1)], axis=1)
 
     def ridge(self, *, wide: bool = False) -> Array:
         """The ridge weight of each coefficient. The `wide` ones count the variances' own doubt."""
@@ -262,6 +271,11 @@ class Tuner:
     @property
     def effective_df(self) -> float:
         return float(np.vdot(self.working.covariance(self.ridge(wide=True)), self.working.hessian))
+
+    @property
+    def expected_loss(self) -> float:
+        """On as many new rows, by Akaike's rule."""
+        return self.working.value + self.effective_df
 
     def log_evidence(self) -> float:
         """Laplace's approximation to the likelihood of one score, with its slopes averaged out."""

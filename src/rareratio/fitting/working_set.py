@@ -25,6 +25,7 @@ _MOST_DOUBLE_ROWS = 1_000
 INTERCEPT_RIDGE = 1e-4
 #: The least share of a row's information that is left without the row.
 _LEAST_SLACK = 0.2
+_EXTRA_RIDGES = (0.0, *np.geomspace(1e-5, 10, 7))
 
 
 class WorkingSet:
@@ -119,14 +120,22 @@ class WorkingSet:
     def move_to(self, coef: Array, scores: Array | None = None, rows: Any = None) -> None:
         self.coef, self.scores = coef, self._times(coef) if scores is None else scores
         rows = rows or self._evaluate(self.scores, 1)
-        self.row_losses, self.residuals = -rows.value, self.sample.weights * rows.gradient.T
+        self.row_losses, self._gradient = -rows.value, rows.gradient.T
+        self.residuals = self.sample.weights * self._gradient
         self.value = float(self.sample.weights @ self.row_losses)
         self._roots: list[Array] = []
 
     @property
     def _all_roots(self) -> list[Array]:
         """Each row's information is the sum of the outer products of these (K, n) arrays."""
-        if not self._roots:
+        if self._roots:
+            return self._roots
+        if isinstance(self.loss, Bernoulli) and "cause" not in self.sample.values:
+            # With two outcomes, the information is the squared gradient times the odds of the one
+            # that was seen.
+            against = np.maximum(np.expm1(np.minimum(self.row_losses, 700.0)), 1e-15)
+            self._roots = [np.abs(self._gradient) * np.sqrt(self.sample.weights / against)]
+        else:
             z = self._with_offset(self.scores)
             values = {name: own for name, own in self.sample.values.items() if name != "cause"}
             rows: Any = self.loss.log_likelihood(z, replace(self.sample, values=values), 2)
@@ -158,10 +167,13 @@ class WorkingSet:
 
     def _rooted(self, roots: Array, rows: Indices | slice = slice(None)) -> Array:
         """The dense terms of some rows, each times the root of its score."""
-        result = self._x.copy() if isinstance(rows, slice) else self._x.take(rows, axis=1)
-        own = np.split(result, np.cumsum(self.dense.sum(axis=1))[:-1])
-        for terms, root in zip(own, _without_denormals(roots[:, rows], self.dtype), strict=True):
-            terms *= root
+        terms = self._x if isinstance(rows, slice) else self._x.take(rows, axis=1)
+        result, start = np.empty_like(terms) if terms is self._x else terms, 0
+        for root, used in zip(
+            _without_denormals(roots[:, rows], self.dtype), self.dense, strict=True
+        ):
+            span = slice(start, start := start + np.count_nonzero(used))
+            np.multiply(terms[span], root, out=result[span])
         return result
 
     def expand(self) -> None:
@@ -179,7 +191,7 @@ class WorkingSet:
 
     def _factor(self, ridge: Array) -> Array:
         """The Cholesky factor of the penalised Hessian, with more ridge if rounding needs it."""
-        for extra in (0.0, *np.geomspace(1e-5, 10, 7)):
+        for extra in _EXTRA_RIDGES:
             precision = self.hessian.copy()
             precision.flat[:: len(precision) + 1] += (
                 ridge[self.dense] + extra * self.hessian.diagonal()

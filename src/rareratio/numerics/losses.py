@@ -84,6 +84,8 @@ class Bernoulli:
         """The log-probability that a sampled row has this outcome."""
         if not self.log_sampling_ratio:
             return self.model.log_likelihood(z, event, order)
+        if self.model.odds_add():
+            return self.model.log_likelihood(z + self.log_sampling_ratio, event, order)
         yes, no = (arrays(self.model.log_likelihood(z, e, order)) for e in (True, False))
         parts = [first - second for first, second in zip(yes, no, strict=True)]
         parts[0] = np.clip(parts[0] + self.log_sampling_ratio, -1e300, 1e300)

@@ -1,7 +1,8 @@
 """The detectable classifier that chooses its own structure."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
@@ -16,6 +17,7 @@ from rareratio.base.progress import progress
 from rareratio.base.threads import single_threaded_blas
 from rareratio.base.types import Array, Mask, TableLike
 from rareratio.fitting.folds import Folds, given_folds, tuning_folds
+from rareratio.fitting.informative import informative_rows
 from rareratio.fitting.observations import observations
 from rareratio.fitting.thinning import bounded_sample, thinned
 from rareratio.numerics.gram import dense
@@ -27,7 +29,7 @@ from rareratio.regression.boosted_stage import add_trees
 from rareratio.regression.causes import Causes
 from rareratio.regression.likelihood import bernoulli_loss, too_few_events
 from rareratio.regression.record import Record
-from rareratio.regression.stages import N_STAGES, Stages
+from rareratio.regression.stages import N_STAGES, Stage, Stages
 from rareratio.regression.summary import described_in_words
 from rareratio.regression.tuned_record import tuned_record, with_totals
 from rareratio.tables.columns import column_positions
@@ -143,6 +145,7 @@ class DetectableClassifierCV(BaseDetectable):
         trials: Any = None,
         time: Any = None,
         cause: Any = None,
+        try_trees: bool = False,
     ) -> Self:
         """Search and fit. The other arguments are as for `DetectableClassifier.fit`.
 
@@ -152,6 +155,8 @@ class DetectableClassifierCV(BaseDetectable):
             A label for each row. Rows that share one are related, and stay together in every split.
         time
             A number or a date for each row. The search then predicts later rows from earlier ones.
+        try_trees
+            Whether `cv_results_` should also say what trees would gain, though they are not used.
         """
         model, seed = self._model(), check_seed(self.random_state)
         splits = self._own_splits(X, y, groups)
@@ -171,7 +176,8 @@ class DetectableClassifierCV(BaseDetectable):
         names = causes.names if causes else ()
         with single_threaded_blas():
             data, usable = _without_redundant(data)
-            self._store(self._fit(data, usable, model, splits, seed, names), data)
+            search = partial(self._search, splits=splits, try_trees=try_trees and not names)
+            self._store(self._fit(data, usable, model, search, seed, names), data)
         return self
 
     def _fit(
@@ -179,7 +185,7 @@ class DetectableClassifierCV(BaseDetectable):
         data: Data,
         usable: Mask,
         model: DetectableModel,
-        splits: Folds | None,
+        search: Callable[..., tuple[Stage, Folds]],
         seed: int,
         causes: tuple[str, ...],
     ) -> Record:
@@ -194,26 +200,46 @@ class DetectableClassifierCV(BaseDetectable):
         variables = Variables.of(
             sample, data.terms, tame=self.curves, usable=usable, apart=list(signs)
         )
-        folds = tuning_folds(sample, self.cv, 0) if splits is None else given_folds(sample, splits)
-        stages = Stages(variables, sample, sample_loss, folds, len(causes) or 1)
-        most = min(self.max_groups, int(sample.totals.weight[1]) // _EVENTS_PER_COMPONENT)
-        with progress("Searching", N_STAGES, self.verbose) as advance:
-            stage = stages.best(
-                curved=self.curves,
-                paired=self.curves and self.interactions != "none",
-                most_scores=1 if causes or self.interactions == "none" else most,
-                advance=advance,
-            )
-        if self.interactions == "all" and folds:
-            bags = tuning_folds(sample, _BAGS, 0)[:_BAGS] if splits is None else folds
-            if boosted := add_trees(stage, variables, bags, signs):
-                stages.tried.append(stage := boosted)
-        self.cv_results_ = stages.table(stage)
+        stage, folds = search(sample, variables, sample_loss, signs, len(causes))
         record = tuned_record(stage, data, rows, loss, signs, causes)
         record = replace(with_totals(record, data.rows), ranges=_ranges(sample, variables))
         few = thinned(sample, _DESCRIBED_ROWS, _DESCRIBED_ROWS)
         cautions = map(warn, _cautions(data, folds, int(usable.sum())))
         return described_in_words(record, few, rows.totals.weight[1], cautions)
+
+    def _search(
+        self,
+        sample: Block,
+        variables: Variables,
+        loss: Bernoulli,
+        signs: Mapping[int, int],
+        n_causes: int,
+        *,
+        splits: Folds | None,
+        try_trees: bool,
+    ) -> tuple[Stage, Folds]:
+        """The stage to use, and the folds that chose it."""
+        with_trees, paired = self.interactions == "all", self.interactions != "none"
+        whole = variables, sample
+        if not with_trees:  # trees are not fitted again on all rows, as the scores are
+            sample, variables = informative_rows(sample, variables)
+        folds = tuning_folds(sample, self.cv, 0) if splits is None else given_folds(sample, splits)
+        stages = Stages(variables, sample, loss, folds, n_causes or 1)
+        most = min(self.max_groups, int(sample.totals.weight[1]) // _EVENTS_PER_COMPONENT)
+        with progress("Searching", N_STAGES, self.verbose) as advance:
+            stage = stages.best(
+                curved=self.curves,
+                paired=self.curves and paired,
+                most_scores=most if paired and not n_causes else 1,
+                advance=advance,
+            )
+        if folds and (with_trees or try_trees):
+            bags = tuning_folds(sample, _BAGS, 0) if with_trees else folds
+            if boosted := add_trees(stage, variables, folds if splits else bags[:_BAGS], signs):
+                stages.tried.append(boosted)
+                stage = boosted if with_trees else stage
+        self.cv_results_ = stages.table(stage)
+        return stage if sample is whole[1] else stages.settled(stage, *whole), folds
 
     def _model(self) -> DetectableModel:
         check_choice("curves", self.curves, (True, False))

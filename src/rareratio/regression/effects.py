@@ -1,6 +1,6 @@
 """What one column, or a pair of them, adds to each score: as a table, with its band."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from scipy import sparse
 from rareratio.base.checks import check_column, check_row_values, listing
 from rareratio.base.display import Table
 from rareratio.base.errors import InputError
-from rareratio.base.types import Array, Matrix
+from rareratio.base.types import Array, Indices, Matrix
 from rareratio.fitting.estimates import normal_quantile
 from rareratio.numerics.gram import dense
 from rareratio.regression.record import Record
@@ -18,10 +18,11 @@ from rareratio.terms.basis import Basis
 from rareratio.terms.names import columns_read
 
 _CURVE_POINTS, _PAIR_POINTS = 101, 25
+_MOST_DENSE_TERMS = 500
 
 
-def effect_table(record: Record, column: Any, values: Any, level: float) -> Table:
-    """See `effect_curve` of the classifiers."""
+def effect_table(record: Record, column: Any, values: Any, level: float | None) -> Table:
+    """See `effect_curve` of the classifiers. Without a `level` there is no band."""
     is_pair = isinstance(column, tuple | list)
     names, given = (column, values or (None, None)) if is_pair else ([column], [values])
     if is_pair and not len(set(names)) == len(given) == 2:
@@ -31,17 +32,20 @@ def effect_table(record: Record, column: Any, values: Any, level: float) -> Tabl
     points = _PAIR_POINTS if is_pair else _CURVE_POINTS
     axes = [_axis(record, *own, points) for own in zip(names, given, strict=True)]
     places = np.indices([len(shown) for shown, _ in axes]).reshape(len(axes), -1)
-    x = sum(rows[np.append(0, 1 + at)] for (_, rows), at in zip(axes, places, strict=True))
-    effects, errors = effects_of(record, names, x)
+    x = axes[0][1]
+    if is_pair:
+        x = sum(rows[np.append(0, 1 + at)] for (_, rows), at in zip(axes, places, strict=True))
+    effects, errors = _effects(record, names, x)
     table = {
         heading: [shown[i] for i in at] if isinstance(shown, list) else shown[at]
         for heading, (shown, _), at in zip(("value", "second value"), axes, places, strict=False)
     }
     components = record.estimates.component_names
     table |= dict(zip(components, effects, strict=True))
-    for name, effect, error in zip(components, effects, errors, strict=False):
-        margin, prefix = normal_quantile(level) * error, f"{name} " * (len(components) > 1)
-        table |= {f"{prefix}low": effect - margin, f"{prefix}high": effect + margin}
+    if level is not None:
+        for name, effect, error in zip(components, effects, errors, strict=False):
+            margin, prefix = normal_quantile(level) * error, f"{name} " * (len(components) > 1)
+            table |= {f"{prefix}low": effect - margin, f"{prefix}high": effect + margin}
     return Table(f"Effect of {' and '.join(names)} on each score", table)
 
 
@@ -76,12 +80,11 @@ def _axis(record: Record, name: str, values: Any, points: int) -> tuple[Any, Mat
         values = check_row_values("values", values, np.size(values))
         cells = [(i, own[0], value) for i, value in enumerate([terms[0].mean, *values])]
     rows, columns, entries = zip(*cells, strict=True)
-    return values, sparse.csr_array(
-        (entries, (rows, columns)), (1 + len(values), len(encoder.terms))
-    )
+    x = sparse.coo_array((entries, (rows, columns)), (1 + len(values), len(encoder.terms)), float)
+    return values, x.tocsr() if len(encoder.terms) > _MOST_DENSE_TERMS else x.toarray()
 
 
-def effects_of(record: Record, names: Sequence[str], x: Matrix) -> tuple[Array, list[Array]]:
+def _effects(record: Record, names: Sequence[str], x: Matrix) -> tuple[Array, Iterable[Array]]:
     """What these columns add to each score in the later rows of `x`, over the first row.
 
     Also returns the posterior standard deviations, if the model has them.
@@ -92,11 +95,17 @@ def effects_of(record: Record, names: Sequence[str], x: Matrix) -> tuple[Array, 
             x = dense(x) + [term.mean * (term.column not in names) for term in record.encoder.terms]
         z = record.terms(x) @ estimates.raw[:, 1:].T
         return (z[1:] - z[0]).T, []
-    assert record.tuned is not None
     read = (set(columns_read(block, record.encoder.terms)) for block in basis.blocks)
     own = np.array([columns <= set(names) for columns in read], bool)
-    terms, at = sparse.csr_array(basis.keeping(own)(x)), 1 + np.flatnonzero(own.repeat(basis.sizes))
-    z, errors = terms @ estimates.coef[:, at].T, []
+    terms, at = basis.keeping(own)(x), 1 + np.flatnonzero(own.repeat(basis.sizes))
+    z = terms @ estimates.coef[:, at].T
+    return (z[1:] - z[0]).T, _errors(record, terms, at)
+
+
+def _errors(record: Record, terms: Matrix, at: Indices) -> Iterator[Array]:
+    """For each score, of its later rows less its first. These are the `terms` `at` some places."""
+    assert record.tuned is not None
+    estimates, terms = record.estimates, sparse.csr_array(terms)
     for k, place in enumerate(np.cumsum(estimates.estimated).reshape(estimates.coef.shape) - 1):
         used = estimates.estimated[k, at]
         block = record.tuned.covariance[np.ix_(place[at[used]], place[at[used]])]
@@ -105,5 +114,4 @@ def effects_of(record: Record, names: Sequence[str], x: Matrix) -> tuple[Array, 
             (spread * terms[:, used]).sum(axis=1),
             dense(spread @ terms[:1, used].T)[:, 0],
         )
-        errors.append(np.sqrt(np.maximum(squares[1:] - 2 * with_first[1:] + squares[0], 0.0)))
-    return (z[1:] - z[0]).T, errors
+        yield np.sqrt(np.maximum(squares[1:] - 2 * with_first[1:] + squares[0], 0.0))

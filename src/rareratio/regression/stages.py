@@ -1,7 +1,7 @@
 """The default model, built up in stages, of which held-out loss picks one."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -27,14 +27,22 @@ _PLENTY = partial(SparsePrior, tilt=2.0)
 #: A step or a pair was picked from many, on all rows. So half of its worth is put down to luck,
 #: up to this much log-likelihood.
 _LUCK = 1.0
-#: The least blocks go, as long as together they are worth this share of the loss or of the gain
-#: over a constant, whichever is less: in one score, and in components.
+#: The least blocks go, as long as together they are worth this share of what is at stake: in one
+#: score, and in components.
 _NEGLIGIBLE, _NEGLIGIBLE_IN_COMPONENTS = 0.001, 0.003
 #: A gain is more than chance from so many standard errors.
 CLEAR_ERRORS = 2.0
-#: Components are sought if pairs gain this share of the held-out loss. Unless they are simpler
-#: than the best single score, they must gain that share on it.
-_PROMISING_SHARE, _CLEAR_SHARE = 0.01, 0.03
+#: A few components are sought if pairs gain the first share of the held-out loss, and any number
+#: if they gain the second.
+_PROMISING_SHARES, _FEW_SCORES = (0.01, 0.05), 3
+#: Components that are less simple than the best single score must gain this share on it, and this
+#: much log-likelihood for each further degree of freedom, since they had more to pick from.
+_CLEAR_SHARE, _LUCK_PER_DF = 0.03, 0.5
+#: Where the outcome is nearly certain, a few rows make a standard error large. So simpler
+#: components that gain this share need just one.
+_LARGE_SHARE = 0.1
+#: Waves of pairs go on while each gains this share of what is at stake.
+_WORTH_A_WAVE, _MOST_WAVES = 0.02, 3
 #: A bounded link can rule a held-out row out, so each row's loss is capped.
 _LARGEST_LOSS = 36.0
 
@@ -55,19 +63,25 @@ class Stage:
     @cached_property
     def charged(self) -> float:
         """The loss, plus the luck of each step and pair, since those were picked on all rows."""
-        picked = self.tuner.sizes()[:, self.tuner.basis.of_kind("step", "surface")]
+        tuner = self.tuner
+        picked = tuner.sizes()[tuner.active & tuner.basis.of_kind("step", "surface")]
         return self.loss + float(np.minimum(picked / 2, _LUCK).sum())
 
-    def beats(self, other: "Stage", share: float = 0.0) -> bool:
+    def beats(self, other: "Stage", share: float = 0.0, errors: float = CLEAR_ERRORS) -> bool:
         """Whether it gains this share of the other's loss, and more than chance could give."""
-        return other.charged - self.charged > max(
-            share * other.loss, CLEAR_ERRORS * self.error(other)
-        )
+        return other.charged - self.charged > max(share * other.loss, errors * self.error(other))
 
     def error(self, other: "Stage") -> float:
         """The standard error of the difference between the two losses."""
         gains = other.losses - self.losses
         return float(np.sqrt(abs(gains @ self.tuner.working.sample.by_cluster(gains))))
+
+
+def _earn_their_place(components: Stage, single: Stage) -> bool:
+    more = components.tuner.effective_df - single.tuner.effective_df
+    if more > 0:
+        return components.beats(single, _CLEAR_SHARE + _LUCK_PER_DF * more / single.loss)
+    return components.beats(single) or components.beats(single, _LARGE_SHARE, errors=1.0)
 
 
 class Stages:
@@ -102,21 +116,23 @@ class Stages:
         if curved:
             tuner.offer(*curves(self._variables))
             growth.add_steps(tuner.tune(5))
+            growth.add_detail(tuner)
             best = self._better(best, "curves", "rough", "smooth", "step")
         additive = best
         advance()
         if paired or most_scores > 1:
-            growth.add_pairs(tuner)
+            self._add_pairs(tuner)
             if curved and (tuner.active & tuner.basis.of_kind("surface")).any():
                 growth.add_steps(tuner, waves=1)
             best = self._better(best, _PAIRS, "surface")
         advance()
         # Components make columns act together, so they are sought only if pairs showed that.
-        promising = best.beats(additive, _PROMISING_SHARE)
+        promising, very_promising = (best.beats(additive, share) for share in _PROMISING_SHARES)
         if not paired:
             best, self.tried = additive, [s for s in self.tried if s.name != _PAIRS]
         if most_scores > 1 and promising:
-            best = self._components(best, tuner, most_scores, curved=curved, paired=paired)
+            most = most_scores if very_promising else min(most_scores, _FEW_SCORES)
+            best = self._components(best, tuner, most, curved=curved, paired=paired)
         advance()
         return best
 
@@ -143,18 +159,38 @@ class Stages:
         tuner = patterns.search(single, self._intercepts(most))
         if tuner is None:
             return best
+        plain = tuner.copy()
         if paired:
-            self._growth.add_pairs(tuner, waves=3)
+            self._add_pairs(tuner)
         if curved:
             self._growth.add_steps(tuner, waves=1)
-        stage = self._stage("components", tuner)
-        is_simpler = stage.tuner.effective_df < best.tuner.effective_df
-        return stage if stage.beats(best, 0.0 if is_simpler else _CLEAR_SHARE) else best
+        stage = self._stage("components", min(plain, tuner, key=lambda own: own.expected_loss))
+        return stage if _earn_their_place(stage, best) else best
+
+    def _add_pairs(self, tuner: Tuner) -> None:
+        for _ in range(_MOST_WAVES):
+            before = tuner.expected_loss
+            self._growth.add_pairs(tuner, waves=1)
+            if before - tuner.expected_loss < _WORTH_A_WAVE * self._at_stake(tuner):
+                break
+
+    def settled(self, stage: Stage, variables: Variables, sample: Block) -> Stage:
+        """The stage tuned once more on a fuller sample, where what the draw made up falls away."""
+        tuner = stage.tuner
+        kept = tuner.active.any(axis=0) | tuner.basis.of_kind("linear", "levels")
+        tuner = tuner.moved(variables.z, sample, kept)
+        tuner.solve(0.3, 4)
+        if tuner.active.any():
+            tuner.tune(2)
+        return replace(stage, tuner=self._trimmed(tuner))
+
+    def _at_stake(self, tuner: Tuner) -> float:
+        """The loss, or the gain over a constant, whichever is less."""
+        return min(tuner.working.value, self._null - tuner.working.value)
 
     def _trimmed(self, tuner: Tuner) -> Tuner:
-        loss = tuner.working.value
         share = _NEGLIGIBLE if len(tuner.active) == 1 else _NEGLIGIBLE_IN_COMPONENTS
-        return tuner.trimmed(share * min(loss, self._null - loss))
+        return tuner.trimmed(share * self._at_stake(tuner))
 
     def _stage(self, name: str, tuner: Tuner, trim: bool = True) -> Stage:
         tuner, losses = self._trimmed(tuner) if trim else tuner, np.zeros(len(self._sample))

@@ -83,7 +83,7 @@ class _Reader:
             return [(self._of_pair(columns, own), "") for own in values]
         name, encoder = columns[0], self.record.encoder
         if encoder.columns[encoder.names.index(name)].levels:
-            table = effect_table(self.record, name, None, 0.95)
+            table = effect_table(self.record, name, None, None)
             curves = [table[k] for k in self.record.estimates.component_names]
             return [of_levels(name, table.columns["value"], curve) for curve in curves]
         return self._of_number(name, values)
@@ -99,7 +99,8 @@ class _Reader:
         found = [("", "")] * len(values)
         if not own[0][0].is_indicator and seen.any():
             term, places = own[0][0], _quantiles(own[0][1][seen], self.weights[seen], _PLACES)
-            table = effect_table(self.record, name, places, 0.95)
+            places = self._with_steps(term, places)
+            table = effect_table(self.record, name, places, None)
             found = [
                 of_curve(term, places, table[k]) for k in self.record.estimates.component_names
             ]
@@ -111,6 +112,16 @@ class _Reader:
                     words.append(f"{amount(gap):+g} if {term.level or 'missing'}")
             found[k] = "; ".join(filter(None, words)), found[k][1]
         return found
+
+    def _with_steps(self, term: Term, places: Array) -> Array:
+        """Also the two ends of each of a column's steps, so that the words place it exactly."""
+        basis, j = self.record.curves, self.record.encoder.terms.index(term)
+        ends = [
+            basis.standard.original(j, block.knots)
+            for block in getattr(basis, "blocks", ())
+            if block.kind == "step" and block.columns == (j,)
+        ]
+        return np.sort(np.concatenate([places, *ends]).clip(places[0], places[-1]))
 
     def _of_pair(self, columns: tuple[str, ...], values: Array) -> str:
         """The part of the table where the pair adds most, beyond its columns' own effects."""

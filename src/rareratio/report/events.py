@@ -46,8 +46,6 @@ class EventReport:
     offset: Array | None = None
     #: A failure that comes before all else.
     lead: str | None = None
-    #: The `cv_results_` of the same model with trees.
-    unrestricted: Table | None = None
 
     @cached_property
     def summary(self) -> Summary:
@@ -163,12 +161,12 @@ class EventReport:
 
     def cost_in_words(self) -> str | None:
         """What staying readable costs, if that is more than noise."""
-        table = self.unrestricted
+        table = getattr(self.model, "cv_results_", None)
         if table is None or WITH_TREES not in table.columns["structure"]:
             return None
-        losses, best = table["log-loss"], int(table["log-loss"][:-1].argmin())
+        losses, best = table["log-loss"], int(table["chosen"].argmax())
         gain = losses[best] - losses[-1]
-        if gain < max(_SLIGHT * losses[best], CLEAR_ERRORS * table["std error"][best]):
+        if gain <= max(_SLIGHT * losses[best], CLEAR_ERRORS * table["std error"][-1]):
             return None
         return (
             "Staying readable has a cost: unrestricted trees (--interactions all) would lower the "

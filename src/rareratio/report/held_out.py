@@ -24,7 +24,7 @@ NOT_TRIED = Finding(
     "not tried", "The model was not tried on held-out rows, so its accuracy is unknown."
 )
 #: On a table of more cells than this, folds are run only until they hold enough events.
-_SMALL_TABLE, _ENOUGH_EVENTS = 1_000_000, 500
+_SMALL_TABLE, _ENOUGH_EVENTS = 250_000, 500
 
 
 class Share(NamedTuple):

@@ -58,7 +58,7 @@ class Curve:
 
     The terms of two kinds are the leading principal components of a Gaussian process, less its
     straight part: smooth has a Gaussian kernel, and rough is a random walk over the column's ranks.
-    A step is one term, which rises between two close knots.
+    Fine has the walk's remaining components. A step is one term, which rises between two close knots.
     """
 
     kind: str
@@ -71,15 +71,21 @@ class Curve:
         """Rough and smooth, or just rough for a column of few values."""
         if len(knots) < 3:
             return []
-        ranks = np.cumsum(mass) - mass / 2
-        distance = np.abs(knots[:, None] - knots)
-        processes = {"rough": (-np.abs(ranks[:, None] - ranks) - distance / 10, _ROUGH_TERMS)}
+        processes = {"rough": (_random_walk(knots, mass), _ROUGH_TERMS)}
         if len(knots) > 4:
-            processes["smooth"] = np.exp(-0.6 * distance**2), _SMOOTH_TERMS
+            processes["smooth"] = np.exp(-0.6 * (knots[:, None] - knots) ** 2), _SMOOTH_TERMS
         return [
             Curve(kind, (column,), knots, _components(covariance, knots, mass, size))
             for kind, (covariance, size) in processes.items()
         ]
+
+    @staticmethod
+    def detail(knots: Array, mass: Array, column: int) -> list["Curve"]:
+        """A fine curve, if the knots allow more than the rough one can show."""
+        if len(knots) - 2 <= _ROUGH_TERMS:
+            return []
+        rest = _components(_random_walk(knots, mass), knots, mass, len(knots))[:, :-_ROUGH_TERMS]
+        return [Curve("fine", (column,), knots, rest / np.sqrt((mass @ rest**2).sum()))]
 
     @property
     def size(self) -> int:
@@ -112,6 +118,11 @@ def place_knots(values: Array, weights: Array) -> tuple[Array, Array]:
     knots = np.unique(knots)
     edges = np.searchsorted(distinct, (knots[1:] + knots[:-1]) / 2, side="right") - 1
     return knots, np.maximum(np.diff(reach[edges] / reach[-1], prepend=0, append=1), 1e-6)
+
+
+def _random_walk(knots: Array, mass: Array) -> Array:
+    ranks = np.cumsum(mass) - mass / 2
+    return -np.abs(ranks[:, None] - ranks) - np.abs(knots[:, None] - knots) / 10
 
 
 def _components(covariance: Array, knots: Array, mass: Array, size: int) -> Array:

@@ -1,7 +1,7 @@
 """A sample's encoded columns as a basis sees them: numbers with their knots, and categories."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -71,6 +71,11 @@ class Variables:
         z = Inputs(x, StandardColumns.fit(block, tame=tame, terms=terms, among=narrow))
         numbers = np.flatnonzero(alone).tolist()
         return Variables(terms, z, sample.event, weights, numbers, categories, narrow)
+
+    def of_rows(self, sample: Block) -> "Variables":
+        """The same columns, on the same scales, in another sample."""
+        z = Inputs(by_column(sample.x), self.z.standard)
+        return replace(self, z=z, event=sample.event, weights=balanced_weights(sample))
 
     @cached_property
     def _indicators(self) -> dict[int, list[int]]:

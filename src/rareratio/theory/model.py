@@ -118,7 +118,7 @@ class DetectableModel:
         scores = self._scores(z)
         if len(scores) == 1:
             return self.group_links(1)[0].probability(scores[0])
-        if self._odds_add():
+        if self.odds_add():
             return 1 / (1 + 1 / np.exp(scores).sum(axis=0))
         if isinstance(self._rule, Copula):
             return 0.0 - np.expm1(self._log_likelihood(scores, False, 0).value)
@@ -134,7 +134,7 @@ class DetectableModel:
         scores = self._scores(z)
         if len(scores) == 1:
             return by_row(only_group(self.group_links(1)[0].log_likelihood(scores, event, order)))
-        if not event and self._odds_add() and greatest(scores) < EXP_RANGE:
+        if not event and self.odds_add() and greatest(scores) < EXP_RANGE:
             return _no_event_when_odds_add(scores, order)
         return by_row(self._log_likelihood(scores, event, order))
 
@@ -255,7 +255,8 @@ class DetectableModel:
     def _rule(self) -> Combiner:
         return self.combine.under(self.link)
 
-    def _odds_add(self) -> bool:
+    def odds_add(self) -> bool:
+        """Whether the odds of the event are the sum of the exponentials of the scores."""
         rule = self._rule
         return type(self.link) is links.Logit and type(rule) is LogSumExp and rule.tau == 1
 

@@ -81,8 +81,8 @@ class EventRows:
         rate = np.average(self.event, weights=weight)
         return weight * np.where(self.event, prevalence / rate, (1 - prevalence) / (1 - rate))
 
-    def fit(self, estimator: Any) -> Any:
-        return _fit(estimator, self.table, self.labels, self.per_row)
+    def fit(self, estimator: Any, *, try_trees: bool = False) -> Any:
+        return _fit(estimator, self.table, self.labels, self.per_row, try_trees)
 
     def held_out_risk(self, estimator: Any, train: Share, test: Indices) -> Array:
         """The risks of some rows, under a copy of the estimator that is fitted to others."""
@@ -134,14 +134,15 @@ def fit_on_disk(
     per_row = {key: frame[name] for key, name in columns.items() if name}
     if "offset" in per_row:
         per_row["offset"] = np.log(per_row["offset"])
-    return _fit(estimator, frame[names], event.labels(frame[event.column]), per_row)
+    labels = event.labels(frame[event.column])
+    return _fit(estimator, frame[names], labels, per_row, options.folds > 0)
 
 
-def _fit(estimator: Any, table: Any, labels: Any, per_row: dict[str, Any]) -> Any:
+def _fit(estimator: Any, table: Any, labels: Any, per_row: dict[str, Any], try_trees: bool) -> Any:
     """The search calls clusters groups, and only the search has a use for the time."""
     given = dict(per_row)
     if isinstance(estimator, rr.DetectableClassifierCV):
-        given["groups"] = given.pop("cluster", None)
+        given |= {"groups": given.pop("cluster", None), "try_trees": try_trees}
     else:
         given.pop("time", None)
     return clone(estimator).fit(table, labels, **given)

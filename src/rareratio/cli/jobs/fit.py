@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from sklearn.base import clone
 
 import rareratio as rr
 from rareratio.base.checks import check_number, listing
@@ -82,7 +81,7 @@ def run(
         model = (
             fit_on_disk(estimator, file, table.columns, event, options)
             if file.on_disk
-            else rows.fit(estimator)
+            else rows.fit(estimator, try_trees=options.folds > 0)
         )
     source = replace(model.record_.outcome, column=event.column, value=event.named_value)
     model.record_ = replace(model.record_, outcome=source, given_columns=row_columns(options))
@@ -103,10 +102,9 @@ def run(
         drift = (
             _drift(model, estimator, rows, plan, weight) if held_out and not options.time else None
         )
-        freer = _with_trees(estimator, rows) if held_out else None
     subject = f"{file.label} · {file.n_rows - event.n_empty:,} rows · {table.width:,} columns"
     report = EventReport(
-        model, rows.table, rows.labels, weight, held_out, event.words, subject, offset, drift, freer
+        model, rows.table, rows.labels, weight, held_out, event.words, subject, offset, drift
     )
     each = rows.take(plan.positions) if model.record_.weights_are_counts else rows
     log.caution(*filter(None, [drift]), *_leaks(each, event.words), *report.cautions())
@@ -147,14 +145,6 @@ def _signs(file: TableFile, words: Sequence[str]) -> dict[str | int, int]:
     if wrong := [way for way in ways.values() if way not in _SIGNS]:
         raise InputError(f"{form}; got {wrong[0]!r}.")
     return {name: _SIGNS[way] for name, way in ways.items()}
-
-
-def _with_trees(estimator: Any, rows: EventRows) -> Table | None:
-    """The search's held-out losses, had it been free to add trees."""
-    if getattr(estimator, "interactions", "all") == "all" or "cause" in rows.per_row:
-        return None
-    with held_back():
-        return rows.fit(clone(estimator).set_params(interactions="all")).cv_results_
 
 
 def _methods(estimator: Any, rows: EventRows, weight: Array) -> dict[str, Method]:
