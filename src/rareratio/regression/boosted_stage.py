@@ -23,7 +23,7 @@ WITH_TREES = "with trees"
 _OPTIONS: dict[str, Any] = {
     "num_leaves": 16,
     "learning_rate": 0.1,
-    "feature_fraction": 0.6,
+    "feature_fraction_bynode": 0.6,
     "min_data_in_leaf": 2 * FEWEST_ROWS,
     "min_sum_hessian_in_leaf": 0.1,
     "lambda_l2": 2.0,

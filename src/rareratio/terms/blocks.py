@@ -58,7 +58,7 @@ class Curve:
 
     The terms of two kinds are the leading principal components of a Gaussian process, less its
     straight part: smooth has a Gaussian kernel, and rough is a random walk over the column's ranks.
-    Fine has the walk's remaining components. A step is one term, which rises between two close knots.
+    Fine has the rest of that walk. A step is one term, which rises between two close knots.
     """
 
     kind: str
