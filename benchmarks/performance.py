@@ -1,7 +1,7 @@
 """A deployed model's figures on an unlabelled target, beside NannyML's CBPE.
 
 Run ``python -m benchmarks.performance PYTHON``, where PYTHON is the interpreter of an environment
-that has nannyml, which pins older libraries than rareratio needs.
+that has nannyml and statsmodels. It pins older libraries than rareratio needs.
 """
 
 import subprocess
@@ -34,12 +34,16 @@ def cbpe(python, pairs):
 def ours(source, target):
     c = rr.compare(source=source.table, target=target.table)
     risks = {"source_risk": source.risk, "target_risk": target.risk}
-    return c.performance(source.outcome, **risks, target_outcome=target.outcome)
+    return c.performance(source.outcome, **risks, threshold=0.5, target_outcome=target.outcome)
 
 
-def main(python, trials=TRIALS) -> None:
+def main(python, *, like_source, trials=TRIALS) -> None:
     """The truth is the figure that the target's own outcomes give."""
-    pairs = [own(seed, ROWS, ROWS)[:2] for own in DEPLOYED.values() for seed in range(trials)]
+    pairs = [
+        own(seed + trials * like_source, ROWS, like_source=like_source)
+        for own in DEPLOYED.values()
+        for seed in range(trials)
+    ]
     tables, peer = [ours(*pair) for pair in pairs], cbpe(python, pairs)
     found = {key: np.array([table[key] for table in tables]) for key in tables[0].columns}
     names, observed = tables[0]["metric"].tolist(), found["observed"]
@@ -57,9 +61,11 @@ def main(python, trials=TRIALS) -> None:
         {"table": name} | {key: error[span].mean() for key, error in errors.items()}
         for name, span in (spans | {"all": slice(None)}).items()
     ]
-    show("Mean absolute error", records)
-    covered = ((found["low"] <= observed) & (observed <= found["high"])).mean(axis=0)
-    alarms = ((found["gap_low"] > 0) | (found["gap_high"] < 0)).mean(axis=0)
+    training = "rows like the source" if like_source else "all kinds of rows"
+    show(f"Mean absolute error, for models of {training}", records)
+    defined = np.isfinite(observed)  # with no alert there is no precision
+    covered = ((found["low"] <= observed) & (observed <= found["high"])).mean(axis=0, where=defined)
+    alarms = ((found["gap_low"] > 0) | (found["gap_high"] < 0)).mean(axis=0, where=defined)
     records = [
         {"metric": name, "covered": share, "false alarms": rate}
         for name, share, rate in zip(names, covered, alarms, strict=True)
@@ -69,4 +75,5 @@ def main(python, trials=TRIALS) -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", rr.RareRatioWarning)
-    main(sys.argv[1])
+    for like_source in (True, False):
+        main(sys.argv[1], like_source=like_source)

@@ -133,6 +133,15 @@ def test_performance_foresees_what_the_targets_outcomes_give(c):
     assert broken.of("AUC")["gap_high"] < -0.2
 
 
+@pytest.mark.parametrize("slope", [6.0, 0.1, -2.0])
+def test_performance_does_not_rely_on_calibrated_risks(c, slope):
+    before, risk = (expit(slope * table["age"].to_numpy() + 2) for table in (SOURCE, TARGET))
+    found = c.performance(SPEND > 2, source_risk=before, target_risk=risk, target_outcome=LATER > 2)
+    for row in map(found.of, ["AUC", "Brier score", "event rate"]):
+        assert row["estimate"] == pytest.approx(row["observed"], abs=0.025)
+        assert row["low"] < row["observed"] < row["high"]
+
+
 def test_bad_values_are_named(c):
     risks = {"source_risk": np.full(2000, 0.2), "target_risk": np.full(3000, 0.2)}
     calls = {

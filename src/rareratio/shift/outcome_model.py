@@ -49,10 +49,10 @@ def modelled_rows(pair: Pair, rows: Rows) -> Block:
 
 def attention(sample: Block) -> Array:
     """Weights that attend to where the target lies, without the variance of the full ones."""
-    return _as_observations(sample, np.sqrt(sample.weights / sample.weights.mean() + 0.01))
+    return as_observations(sample, np.sqrt(sample.weights / sample.weights.mean() + 0.01))
 
 
-def _as_observations(sample: Block, weight: Array) -> Array:
+def as_observations(sample: Block, weight: Array) -> Array:
     """These weights, scaled to add up to the independent rows that they are worth."""
     one_side = replace(sample, event=np.zeros(len(sample), bool), weight=weight)
     return weight * effective_sizes(MemoryRows(one_side))[0] / weight.sum()
@@ -62,7 +62,7 @@ def fit_chances(
     x: Array, terms: Sequence[Term], sample: Block
 ) -> tuple[Array, Callable[[Array], Array]]:
     """A logistic spline model of the rows' outcome: their held-out chances, and the function."""
-    weight, event = _as_observations(sample, sample.weights), sample["outcome"] > 0
+    weight, event = as_observations(sample, sample.weights), sample["outcome"] > 0
     if event.all() or not event.any():
         return 1.0 * event, lambda x: np.full(x.shape[0], 1.0 * event[0])
     block = Block(doubles(x), event, weight, cluster=sample.cluster)
@@ -101,7 +101,10 @@ class OutcomeModel:
         smooth, scaled = _smooth_fit(pair, block, values)
         basis, ridge = _with_shifted_lines(pair, smooth)
         standard = basis.standard.take(np.flatnonzero(~pair.minor[pair.modelled]))
-        learnt = [*_boosted(standard, values, block), *_level_effects(smooth, scaled)]
+        learnt = [
+            *boosted(standard, values, block, least_gain=lambda _: 5e-3 * weight.sum(), **_TREES),
+            *_level_effects(smooth, scaled),
+        ]
         terms = np.column_stack([np.ones(len(block)), basis(x), *(own for _, own in learnt)])
         penalty = np.diag(np.r_[0.0, ridge, np.full(len(learnt), _LEAST_NOISE)])
         weighted = terms.T * weight
@@ -180,13 +183,17 @@ def _level_effects(fit: RidgeFit, block: Block) -> Iterator[tuple[Function, Arra
         yield part, held_out
 
 
-def _boosted(
-    standard: StandardColumns, values: Array, block: Block
+def boosted(
+    standard: StandardColumns,
+    values: Array,
+    block: Block,
+    start: Array | float = 0.0,
+    **options: Any,
 ) -> list[tuple[Function, Array]]:
     """The mean of cross-fitted forests with each row's held-out output, if there are any."""
     if len(block) < _FEWEST_TREE_ROWS or not len(standard.scale):
         return []
-    z = standard(block.x)
-    folds, weights = draw_folds(np.zeros(len(z)), _FOLDS, 0, block.cluster), block.weights
-    found = boost(z, values, weights, folds, least_gain=lambda _: 5e-3 * weights.sum(), **_TREES)
+    folds = draw_folds(np.zeros(len(block)), _FOLDS, 0, block.cluster)
+    starts = [np.broadcast_to(start, len(block))] * len(folds)
+    found = boost(standard(block.x), values, block.weights, folds, start=starts, **options)
     return [] if found is None else [(chain(standard, Forest.mean(found.forests)), found.held_out)]

@@ -5,31 +5,28 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import logit
 
 from rareratio.base.checks import check_risks
 from rareratio.base.display import Table
 from rareratio.base.errors import InputError
 from rareratio.base.threads import single_threaded_blas
-from rareratio.base.types import Array
 from rareratio.fitting.metrics import Metric, Scored
 from rareratio.fitting.observations import Influence
-from rareratio.numerics.gram import side_by_side
 from rareratio.numerics.rows import Block, MemoryRows, Rows
+from rareratio.shift.chances import Chances
 from rareratio.shift.diagnosis import Diagnosis
 from rareratio.shift.estimates import Estimate, Noise, Shortfall, lean
-from rareratio.shift.outcome_model import attention, fit_chances
+from rareratio.shift.outcome_model import attention
 from rareratio.shift.pair import Pair, PerRow, Side, aligned
 from rareratio.shift.response import LEAST_CHANCE, Response, warn_of_silence
 from rareratio.shift.values import Values
 from rareratio.shift.weights import Weights
-from rareratio.tables.schema import Term
 
 #: Ranks need rows in one place: at most so many of a sample, and the models fewer still.
-_MOST_ROWS, _MOST_CELLS, _FITTED_ROWS = 200_000, 20_000_000, 16_000
-#: The models take risks to be no nearer to 0 or 1 than this.
-_NEAREST = 1e-6
-_RISK = Term("risk", "(risk)", "number", 0.0, 1.0)
+_MOST_ROWS, _MOST_CELLS = 200_000, 20_000_000
+_FITTED_ROWS, _FITTED_CELLS = 16_000, 4_000_000
+#: A correction stands out from its noise beyond this many standard errors.
+_STANDS_OUT = 2.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -121,19 +118,12 @@ class _Forecast:
 
     @staticmethod
     def of(pair: Pair, source: Block, target: Block, unreached: float) -> "_Forecast":
-        """The chance is the mean of two: one from the risk alone, and one from the columns too."""
-        weight = source.weights * source["tilt"]
-        source = replace(source, weight=weight / weight.sum())
-        fitted, models, held_out = _fitted_rows(source), [], []
-        for columns in ([], pair.modelled):
-            terms = [*(pair.terms[j] for j in columns), _RISK]
-            chances, predict = fit_chances(_with_risk(fitted, columns), terms, fitted)
-            models.append((columns, predict))
-            held_out.append(chances)
-        chance = _chances(models, source)
-        chance[fitted["position"].astype(np.intp)] = np.mean(held_out, axis=0)
-        target = target.carrying(chance=_chances(models, target))
-        return _Forecast(pair, source.carrying(chance=chance), target, unreached)
+        fitted = _fitted_rows(source, pair.source.width)
+        model, held_out = Chances.fit(pair, fitted)
+        chance, weight = model(source), source.weights * source["tilt"]
+        chance[fitted["position"].astype(np.intp)] = held_out
+        source = replace(source, weight=weight / weight.sum()).carrying(chance=chance)
+        return _Forecast(pair, source, target.carrying(chance=model(target)), unreached)
 
     def metrics(self, threshold: float | None) -> dict[str, Metric]:
         """Source rows follow the target's without weight, to learn what each could change."""
@@ -153,8 +143,11 @@ class _Forecast:
         """
         source, target = self.source, self.target
         here, there = np.split(metric.if_event - metric.if_other, [len(target)])
-        parts = source.weights * there * (source["outcome"] - source["chance"])
-        noise = Noise.of(Influence.of(source, parts[:, None]), 0)
+        chance, levers = source["chance"], source.weights * there
+        parts = levers * (source["outcome"] - chance)
+        # A few unlikely events may carry most of the noise. If none occurred, the chances show it.
+        both = Influence.of(source, np.column_stack([parts, levers * np.sqrt(chance - chance**2)]))
+        noise = max(Noise.of(both, 0), Noise(both.squares[1]))
         leans = (b.weights * h @ lean(b["fitted"]) for b, h in ((target, here), (source, there)))
         # A constant in the lean is no imbalance.
         offset = (
@@ -174,7 +167,7 @@ class _Forecast:
         estimate = Estimate(
             metric.value + correction, noise.plus(unseen), metric.scale, size, shortfall
         )
-        taken = max(1 - noise.variance / correction**2, 0.0) if correction else 0.0
+        taken = max(1 - _STANDS_OUT**2 * noise.variance / correction**2, 0.0) if correction else 0.0
         return estimate, estimate.possible(metric.value + taken * (correction + shortfall.bias))
 
     def figures(self, metric: Metric, level: float) -> dict[str, float]:
@@ -251,17 +244,9 @@ class _Forecast:
         }
 
 
-def _fitted_rows(source: Block) -> Block:
-    """The rows that the models learn from, with their positions and their `attention`."""
-    marked = replace(source, event=source["outcome"] > 0, weight=attention(source))
+def _fitted_rows(source: Block, width: int) -> Block:
+    """The rows that the model learns from, with their positions."""
+    marked = replace(source, event=source["outcome"] > 0)
     rows = MemoryRows(marked.carrying(position=np.arange(len(source), dtype=float)))
-    return rows.sample(_FITTED_ROWS // 2, _FITTED_ROWS // 2)
-
-
-def _with_risk(block: Block, columns: list[int]) -> Array:
-    log_odds = logit(block["risk"].clip(_NEAREST, 1 - _NEAREST))
-    return side_by_side([block.x[:, columns], log_odds[:, None]])
-
-
-def _chances(models: Any, block: Block) -> Array:
-    return np.mean([predict(_with_risk(block, columns)) for columns, predict in models], axis=0)
+    most = min(_FITTED_ROWS, _FITTED_CELLS // width) // 2
+    return rows.sample(most, most)
