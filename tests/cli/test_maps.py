@@ -111,7 +111,7 @@ def test_absences_in_a_table_of_presences_are_left_out(run):
     land = pl.DataFrame({"rain": np.linspace(0, 1, 200)})
     land.write_csv("land.csv")
     status = pl.when(pl.col("rain") < 0.75).then(pl.lit("ABSENT"))
-    land.with_columns(occurrenceStatus=status).write_csv("seen.csv")
+    land.with_columns(status.alias("Occurrence status")).write_csv("seen.csv")
     done = run("presence --presence seen.csv --background land.csv --folds 0 --out o --json")
     assert "150 rows" in done.json["warnings"][0]
     assert rr.load("o/model.json").totals_.count.tolist() == [200, 50]

@@ -1,6 +1,7 @@
 """The records of a species, from a frame, a GeoPandas frame of points, or a file."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -87,7 +88,7 @@ def _with_points(table: Any, label: str) -> Any:
 
 
 def _named(frame: Any, names: Sequence[str]) -> list[str]:
-    own = {str(name).casefold().replace("_", ""): name for name in getattr(frame, "columns", ())}
+    own = {re.sub(r"[\W_]", "", str(n)).casefold(): n for n in getattr(frame, "columns", ())}
     return [own[name] for name in names if name in own]
 
 
@@ -95,7 +96,7 @@ def _text(frame: Any, names: Sequence[str]) -> pl.Series:
     """The first of these columns that the frame has, with None where a cell has no text."""
     found = _named(frame, names)
     cells = frame[found[0]].to_list() if found else [None] * frame.shape[0]
-    text = [cell.strip() or None if isinstance(cell, str) else None for cell in cells]
+    text = [" ".join(cell.split()) or None if isinstance(cell, str) else None for cell in cells]
     return pl.Series(found[0] if found else "", text, pl.String)
 
 
