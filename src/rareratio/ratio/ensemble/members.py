@@ -33,7 +33,8 @@ _RIDGE_TERMS = (100, 3_200)
 _LUCK_PER_TERM = 0.1
 _FEWEST_FOR_TREES = 10
 #: Random splits help where rows are too few to place the best ones.
-_MOST_FOR_RANDOM_TREES = 4_000
+_MOST_FOR_RANDOM_TREES = 12_000
+_RANDOM_TREES = {"extra_trees": True, "num_leaves": 32, "min_gain_to_split": 0.5}
 _STEPS = 5
 _LONG_TABLE = 30_000
 _MOST_REFIT_CELLS = 200_000_000
@@ -94,7 +95,13 @@ def _add_trees(
         return
     z, long = standard(sample.x), 2 * sample.totals.count.min() >= _LONG_TABLE
     folds = draw_folds(sample.event, 5 if len(sample) < _LONG_TABLE else 3, seed, sample.cluster)
-    for random in (False, True) if len(sample) <= most_for_random else (False,):
+    best = {"feature_fraction_bynode": 0.5} | (
+        {"num_leaves": 16, "learning_rate": 0.2} if long else {}
+    )
+    kinds = {"trees": best} | (
+        {"random trees": _RANDOM_TREES} if len(sample) <= most_for_random else {}
+    )
+    for name, options in kinds.items():
         found = boost(
             z,
             sample.event,
@@ -102,16 +109,13 @@ def _add_trees(
             folds,
             start=sample.totals.log_odds,  # so the trees add up to the log ratio itself
             least_gain=lambda loss: max(0.3, 0.2 * (loss - rival)),
-            num_leaves=16 if random or long else 8,
-            learning_rate=0.2 if random or long else 0.15,
             max_bin=63 if len(sample) < 3_000 else 255,
-            extra_trees=random,
-            feature_fraction_bynode=1.0 if random else 0.5,
             seed=seed,
+            **options,
         )
         if found is not None:
             trees = chain(standard, Forest.mean(found.forests))
-            ensemble.add("random trees" if random else "trees", trees, found.held_out)
+            ensemble.add(name, trees, found.held_out)
 
 
 def _add_kernel(
