@@ -28,7 +28,7 @@ from rareratio.terms.basis import Basis
 _NEAREST = 1e-6
 #: The log-odds keep a slope of 1 unless their calibration slope is this many standard errors off.
 _MISCALIBRATED = 5.0
-_RISK = Term("risk", "(risk)", "number", 0.0, 1.0)
+RISK = Term("risk", "(risk)", "number", 0.0, 1.0)
 _TREES = {"extra_trees": True, "num_leaves": 12, "learning_rate": 0.08, "min_data_in_leaf": 20}
 
 
@@ -47,11 +47,11 @@ class Chances:
         It is the mean of splines under trees, and of splines with steps and surfaces. Importance
         weights would add more noise here than they remove bias, so they only correct the result.
         """
-        terms, loss = [*(pair.terms[j] for j in pair.modelled), _RISK], TwoSampleLogistic(0.0)
+        terms, loss = [*(pair.terms[j] for j in pair.modelled), RISK], TwoSampleLogistic(0.0)
         major = np.flatnonzero(np.append(~pair.minor[pair.modelled], True))
         slope, outcome = _slope(sample), sample["outcome"]
         scaled, weight = slope * _log_odds(sample), as_observations(sample, sample.weights)
-        block = Block(_with_risk(sample, pair.modelled), outcome > 0, weight, None, sample.cluster)
+        block = Block(with_risk(sample, pair.modelled), outcome > 0, weight, None, sample.cluster)
         start = levelled(scaled - np.median(scaled), block)
         block = replace(block, offset=start)
         with progress("Modelling the outcome", 3) as advance:
@@ -68,7 +68,7 @@ class Chances:
 
     def __call__(self, block: Block) -> Array:
         return expit(
-            self.slope * _log_odds(block) + self.correction(_with_risk(block, self.columns))
+            self.slope * _log_odds(block) + self.correction(with_risk(block, self.columns))
         )
 
 
@@ -87,5 +87,5 @@ def _log_odds(block: Block) -> Array:
     return logit(block["risk"].clip(_NEAREST, 1 - _NEAREST))
 
 
-def _with_risk(block: Block, columns: list[int]) -> Matrix:
+def with_risk(block: Block, columns: list[int]) -> Matrix:
     return side_by_side([block.x[:, columns], _log_odds(block)[:, None]])

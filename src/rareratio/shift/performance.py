@@ -10,13 +10,14 @@ from rareratio.base.checks import check_risks
 from rareratio.base.display import Table
 from rareratio.base.errors import InputError
 from rareratio.base.threads import single_threaded_blas
+from rareratio.base.types import Array
 from rareratio.fitting.metrics import Metric, Scored
 from rareratio.fitting.observations import Influence
 from rareratio.numerics.rows import Block, MemoryRows, Rows
-from rareratio.shift.chances import Chances
+from rareratio.shift.chances import RISK, Chances, with_risk
 from rareratio.shift.diagnosis import Diagnosis
 from rareratio.shift.estimates import Estimate, Noise, Shortfall, lean
-from rareratio.shift.outcome_model import attention
+from rareratio.shift.outcome_model import attention, fit_chances
 from rareratio.shift.pair import Pair, PerRow, Side, aligned
 from rareratio.shift.response import LEAST_CHANCE, Response, warn_of_silence
 from rareratio.shift.values import Values
@@ -223,10 +224,10 @@ class _Forecast:
     def _response(self) -> Array:
         """How many rows each known outcome stands for. Often the risk decides which are known."""
         columns, target = self.pair.modelled, self.target
-        fitted = _fitted_rows(target.carrying(outcome=target["known"]))
-        terms = [*(self.pair.terms[j] for j in columns), _RISK]
-        chance = fit_chances(_with_risk(fitted, columns), terms, fitted)[1](
-            _with_risk(target, columns)
+        fitted = _fitted_rows(target.carrying(outcome=target["known"]), self.pair.target.width)
+        terms = [*(self.pair.terms[j] for j in columns), RISK]
+        chance = fit_chances(with_risk(fitted, columns), terms, fitted)[1](
+            with_risk(target, columns)
         )
         warn_of_silence(chance, target.weights)
         return target["known"] / np.maximum(chance, LEAST_CHANCE)
