@@ -111,8 +111,8 @@ class Tuner:
         basis, coef = self.basis.keeping(blocks), self.fit(blocks).coef
         other = Tuner(z, sample, self.working.loss, coef[:, 0], self.make_prior)
         other.offer(basis.blocks, basis.left_out, handicap=self._handicap[blocks].tolist())
-        own = (values[:, blocks] for values in (self.allowed, self.active, self.variance))
-        return other.rescore(coef, *own)
+        allowed, active = self.allowed[:, blocks], self.active[:, blocks]
+        return other.rescore(coef, allowed, active, self.variance[:, blocks])
 
     def by_term(self, values: Any, intercept: float) -> Any:
         """Values for each block of each score, as values for each coefficient."""

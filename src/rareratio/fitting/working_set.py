@@ -172,7 +172,7 @@ class WorkingSet:
         for root, used in zip(
             _without_denormals(roots[:, rows], self.dtype), self.dense, strict=True
         ):
-            span = slice(start, start := start + np.count_nonzero(used))
+            span = slice(start, start := start + int(used.sum()))
             np.multiply(terms[span], root, out=result[span])
         return result
 

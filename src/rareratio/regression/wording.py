@@ -14,6 +14,7 @@ from rareratio.regression.explanation import parts, path_slopes
 from rareratio.regression.record import Record
 from rareratio.regression.shapes import SLIGHT, amount, of_curve, of_levels, shown
 from rareratio.tables.schema import FEWEST_ROWS, Term, level_term_name
+from rareratio.terms.basis import Basis
 from rareratio.terms.names import OTHER_COLUMNS
 from rareratio.terms.standard import balanced_weights, by_column
 
@@ -116,9 +117,11 @@ class _Reader:
     def _with_steps(self, term: Term, places: Array) -> Array:
         """Also the two ends of each of a column's steps, so that the words place it exactly."""
         basis, j = self.record.curves, self.record.encoder.terms.index(term)
+        if not isinstance(basis, Basis):
+            return places
         ends = [
             basis.standard.original(j, block.knots)
-            for block in getattr(basis, "blocks", ())
+            for block in basis.blocks
             if block.kind == "step" and block.columns == (j,)
         ]
         return np.sort(np.concatenate([places, *ends]).clip(places[0], places[-1]))
