@@ -71,3 +71,21 @@ def test_a_range_holds_its_values_but_is_none_of_them():
         if low < high:
             start, end = rounded_outward(low, high)
             assert start < low < high < end <= start + 1.51 * (high - low)
+
+
+@pytest.mark.parametrize("scales", [np.ones(4), 10.0 ** np.arange(4)], ids=["alike", "unlike"])
+@pytest.mark.parametrize("order", "CF")
+def test_a_long_table_gets_the_warning_of_a_look_at_every_value(scales, order, monkeypatch):
+    rng = np.random.default_rng(0)
+    model = rr.DetectableClassifier().fit(rng.random((500, 4)) * scales, np.arange(500) % 9 == 0)
+    X = rng.random((400_000, 4))
+    for column, fifths in enumerate([3, 2]):
+        X[np.arange(len(X)) % 5 < fifths, column] = rng.uniform(1.2, 1.3, 80_000 * fifths)
+    X[[7, 399_999], 2] = -1e4, 1e4
+    texts = []
+    for few_cells in (5_000, np.inf):
+        monkeypatch.setattr("rareratio.tables.ranges._FEW_CELLS", few_cells)
+        with pytest.warns(rr.RareRatioWarning, match="'x0' in 240,000 [^;]*; 'x2' in 2 ") as caught:
+            model.predict_risk(np.asarray(X * scales, order=order))
+        texts.append(str(caught[0].message))
+    assert texts[0] == texts[1]

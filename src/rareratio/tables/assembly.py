@@ -1,6 +1,6 @@
 """From columns that have been read to blocks of terms: gaps filled, and levels as indicators."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +10,9 @@ from rareratio.base.checks import listing
 from rareratio.base.errors import warn
 from rareratio.base.findings import Finding
 from rareratio.base.types import Array, Indices, Matrix
+from rareratio.numerics.gram import dense
 from rareratio.numerics.objective import scores
+from rareratio.numerics.rows import even_slices
 from rareratio.tables.columns import Columns
 from rareratio.tables.ranges import Bounds, Outliers
 from rareratio.tables.schema import POOLED, Column, Term
@@ -18,6 +20,7 @@ from rareratio.tables.special import Cleaning
 
 #: In place of a term's position: a level that has no term, and one that training did not have.
 _NO_TERM, _UNSEEN = -1, -2
+_DENSE = (np.ndarray, list)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,12 +99,11 @@ class Assembly:
 
         Finite scores show that the numbers were finite, which saves reading them twice.
         """
-        if self._plan.plain and self._plan.sparse == sparse.issparse(self._columns.numbers):
+        if self._plan.plain and self._plan.sparse != isinstance(self._columns.numbers, _DENSE):
             x = self._columns.matrix(rows)
-            with np.errstate(over="ignore", invalid="ignore"):
-                if np.isfinite((z := scores(x, raw, offset)).sum()):
-                    self._watch(x)
-                    return z, x
+            if (z := _finite_scores(x, raw, offset)) is not None:
+                self._watch(x)
+                return z, x
         x = self.terms(rows)
         return scores(x, raw, offset), x
 
@@ -178,7 +180,13 @@ class Assembly:
         if self._mark_counts:
             self._warn_of_marks(np.sum(self._mark_counts, axis=0))
         if self._outliers is not None:
-            self._outliers.report(self._columns.n_rows)
+            self._outliers.report(self._columns.n_rows, self._numbers)
+
+    def _numbers(self) -> Iterator[Array]:
+        """The cleaned numbers, a run of rows at a time."""
+        columns, cleaning = self._columns, self._plan.cleaning
+        for rows in even_slices(columns.n_rows, len(cleaning.columns)):
+            yield cleaning(columns.finite(dense(columns.matrix(rows))))[0]
 
     def _warn_of_marks(self, counts: Indices) -> None:
         marks = self._plan.cleaning.marks
@@ -211,6 +219,12 @@ def _warn_of(name: str, levels: list[str | None], count: int, *, pooled: bool = 
         )
         unnamed = f"{start}values{end}" if named else None
         warn(Finding("unseen value", start + " and ".join(found) + end, unnamed))
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _finite_scores(x: Matrix, raw: Array, offset: Array | None) -> Array | None:
+    flat = (z := scores(x, raw, offset)).ravel("K")
+    return z if flat.dot(flat) < np.inf else None
 
 
 @np.errstate(over="ignore", invalid="ignore")

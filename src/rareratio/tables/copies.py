@@ -7,13 +7,14 @@ those of the other side about as often as those of their own.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy import sparse
 
 from rareratio.base.types import Array, Indices, Mask, Matrix
 from rareratio.numerics.hashing import RowKeys, mixed
-from rareratio.numerics.rows import Block, Rows
+from rareratio.numerics.rows import Block, MemoryRows, Rows
 from rareratio.tables.encoder import Encoder
 from rareratio.tables.schema import Term
 
@@ -58,9 +59,11 @@ def find_copies(rows: Rows, encoder: Encoder, *, counts: bool) -> Copies | None:
     sizes = rows.totals.count
     wanted = np.where(sizes <= _WHOLE_ROWS, sizes, 10 * np.sqrt(np.maximum(sizes, 1e6))).astype(int)
     share, scaling = wanted / np.maximum(sizes, 1), encoder.scaling
-    sample = rows.sample(wanted[1], wanted[0])
-    if not encoder.terms or (not counts and _all_differ(sample, encoder)):
+    if rows.passes_are_costly:  # one pass serves the quick look and the close one
+        rows, wanted = MemoryRows(rows.sample(wanted[1], wanted[0])), 2 * sizes
+    if not encoder.terms or (not counts and _all_differ(rows, wanted, encoder)):
         return None
+    sample = rows.sample(wanted[1], wanted[0])
     key_of = RowKeys.in_units(scaling.centre, scaling.scale)
     keys, first, cell = np.unique(_keys(key_of, sample), return_index=True, return_inverse=True)
     times = sample.scaled(share).weights if counts else np.ones(len(sample))
@@ -87,11 +90,18 @@ def _ranks(cell: Indices) -> Indices:
     return ranks
 
 
-def _all_differ(sample: Block, encoder: Encoder) -> bool:
-    """A quick look at a few terms, which is all that most tables need."""
-    scaling, few = encoder.scaling, slice(None if sparse.issparse(sample.x) else _SCREENED_TERMS)
-    keys = np.sort(RowKeys.in_units(scaling.centre[few], scaling.scale[few])(sample.x[:, few]))
+def _all_differ(rows: Rows, wanted: Indices, encoder: Encoder) -> bool:
+    """A quick look at a few terms of the sample, which is all that most tables need."""
+    scaling, few = encoder.scaling, slice(None if encoder.sparse else _SCREENED_TERMS)
+    if not encoder.sparse and len(encoder.terms) > _SCREENED_TERMS:
+        rows = rows.map(partial(_with_terms, few), same_totals=True)
+    x = rows.sample(wanted[1], wanted[0]).x
+    keys = np.sort(RowKeys.in_units(scaling.centre[few], scaling.scale[few])(x))
     return bool((keys[1:] != keys[:-1]).all())
+
+
+def _with_terms(terms: slice, block: Block) -> Block:
+    return replace(block, x=block.x[:, terms])
 
 
 def _judge(

@@ -13,10 +13,11 @@ from rareratio.base.types import Array
 
 ORDERS = ("dmy", "mdy")
 SECONDS_PER_DAY = 86_400
+_SHORTEST_DAY = len("1/2/70")
 _EPOCH = dt.date(1970, 1, 1).toordinal()
-_STAMP = re.compile(
-    r"(.{6,24}?)(?:,?[t ] ?([01]?\d|2[0-4]):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?([ap]m)?"
-    r" ?(?:z|utc|([-+])(\d\d):?(\d\d)?)?)?"
+_TIME = re.compile(
+    r",?[t ] ?([01]?\d|2[0-4]):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?([ap]m)?"
+    r" ?(?:z|utc|([-+])(\d\d):?(\d\d)?)?"
 )
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _NAMED = rf"(?P<m>{'|'.join(_MONTHS)})[a-z]{{0,6}}"
@@ -43,16 +44,18 @@ def read_dates(cells: Sequence[str], last_year: int | None = None) -> dict[str, 
     >>> read_dates(["1/2/1970", "3 Jan 70 6:00 pm"])
     {'dmy': array([31.  ,  2.75]), 'mdy': array([1.  , 2.75])}
     """
-    parts = [_split(cell) for cell in cells]
-    last = last_year or _last_year({year for (year, *_), _ in parts if 0 <= year < 100})
-    days = {day: _days(*day, last) for day, _ in parts}
-    both = np.reshape([days[day] for day, _ in parts], (-1, 2)).T + [time for _, time in parts]
+    texts, times = zip(*map(_split, cells), strict=True) if cells else ((), ())
+    place = {text: at for at, text in enumerate(dict.fromkeys(texts))}
+    parts = list(map(_split_day, place))
+    last = last_year or _last_year({year for year, *_ in parts if 0 <= year < 100})
+    days = np.reshape([_days(*day, last) for day in parts], (-1, 2))
+    both = days[list(map(place.__getitem__, texts))].T + times
     return dict(zip(ORDERS, both, strict=True))
 
 
 def short_years(cells: Sequence[str]) -> bool:
     """Whether any of the first few dates has a year of two digits."""
-    return any(0 <= _split(cell)[0][0] < 100 for cell in cells[:100])
+    return any(0 <= _split_day(_split(cell)[0])[0] < 100 for cell in cells[:100])
 
 
 def century_around(first: float, last: float) -> int | None:
@@ -80,14 +83,27 @@ def _last_year(years: Collection[int]) -> int:
     return next(iter(breaks(3 if breaks(10) else 1)), now)
 
 
-def _split(cell: str) -> tuple[tuple[int, int, int, bool], float]:
-    """A cell's day, as `_split_day` gives it, and its time as a share of a day."""
-    found = _STAMP.fullmatch(unicodedata.normalize("NFKC", cell).lower())
-    day, hours, minutes, seconds, half, sign, *zone = found.groups("0") if found else ["0"] * 8
+def _split(cell: str) -> tuple[str, float]:
+    """The text of a cell's day, and its time as a share of a day."""
+    cell = unicodedata.normalize("NFKC", cell).lower()
+    if (colon := cell.find(":")) < 0:
+        return cell, 0.0
+    # The hour and what leads up to it take five characters at most, as in ",  12".
+    for start in range(max(colon - 5, _SHORTEST_DAY), colon):
+        if cell[start] in ",t " and (time := _time_of_day(cell[start:])) is not None:
+            return cell[:start], time
+    return "", 0.0
+
+
+@lru_cache(2**17)
+def _time_of_day(text: str) -> float | None:
+    if not (found := _TIME.fullmatch(text)):
+        return None
+    hours, minutes, seconds, half, sign, *zone = found.groups("0")
     hour = int(hours) if half == "0" else int(hours) % 12 + 12 * (half == "pm")
     ahead = (60 * int(zone[0]) + int(zone[1])) * (-1 if sign == "-" else 1)
     time = 60 * (60 * hour + int(minutes) - ahead) + float(seconds)
-    return _split_day(day), time / SECONDS_PER_DAY
+    return time / SECONDS_PER_DAY
 
 
 @lru_cache(2**16)

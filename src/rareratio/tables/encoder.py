@@ -135,9 +135,9 @@ class Encoder:
         """Columns that `reader` has read, ready to be encoded in runs of rows."""
         return Assembly(self._plan, columns, training=training)
 
-    def slices(self, columns: Columns) -> list[slice]:
-        """Runs of rows whose terms fit in a core's cache."""
-        width = max(len(self.terms), len(self.columns))
+    def slices(self, columns: Columns, stretch: int = 1) -> list[slice]:
+        """Runs of rows whose terms fit in a core's cache, or so many times longer ones."""
+        width = max(len(self.terms), len(self.columns)) // stretch
         stays_sparse = self.sparse and (not self._plan.plain or sparse.issparse(columns.numbers))
         return even_slices(columns.n_rows, width, is_sparse=stays_sparse)
 
@@ -182,17 +182,23 @@ class Encoder:
             apply = partial(self.apply_to_scores, function=function, raw=raw)
             example = function(np.zeros((1, len(raw))), self._plan.means[None])
             return self._lazily(table, apply, example, offset)
+        # Plain numbers take so little work that the calls for each block would be much of it.
+        stretch = 3 if self._plan.plain else 1
         return self._by_block(
-            table, offset, lambda part, rows, o: function(*part.scored(rows, raw, o))
+            table, offset, lambda part, rows, o: function(*part.scored(rows, raw, o)), stretch
         )
 
     def _by_block(
-        self, table: TableLike, offset: Any, step: Callable[[Assembly, slice | None, Any], Any]
+        self,
+        table: TableLike,
+        offset: Any,
+        step: Callable[[Assembly, slice | None, Any], Any],
+        stretch: int = 1,
     ) -> Any:
         columns = self.reader.read(Source.of(table))
         if offset is not None:
             offset = check_row_values("offset", offset, columns.n_rows)
-        assembly, slices = self.assembly(columns), self.slices(columns)
+        assembly, slices = self.assembly(columns), self.slices(columns, stretch)
 
         def block(rows: slice) -> Any:
             return step(assembly, rows, None if offset is None else offset[rows])

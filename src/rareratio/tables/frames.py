@@ -148,6 +148,14 @@ class PandasFrame(Frame):
 
 
 class PolarsFrame(Frame):
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(self.table.columns)
+
+    @cached_property
+    def _classes(self) -> set[type]:
+        return set(map(type, self._dtypes))
+
     def series(self, position: int) -> Any:
         return self.table.to_series(position)
 
@@ -156,7 +164,7 @@ class PolarsFrame(Frame):
         return dtype.categories.to_list() if dtype == sys.modules["polars"].Enum else []
 
     def spread(self) -> "Frame":
-        if _polars_lists().isdisjoint(map(type, self._dtypes)):
+        if _polars_lists().isdisjoint(self._classes):
             return self
         columns = []
         for column in self.table:
@@ -209,8 +217,8 @@ class PolarsFrame(Frame):
         if len(self.table) > _COPIED_AT_ONCE:
             return None
         part = self.table if positions is None else self.table[:, positions]
-        dtypes = self._dtypes if positions is None else part.dtypes
-        return part.to_numpy() if set(map(type, dtypes)) <= _polars_numbers() else None
+        classes = self._classes if positions is None else set(map(type, part.dtypes))
+        return part.to_numpy() if classes <= _polars_numbers() else None
 
 
 def access_to(table: TableLike) -> ArrayTable:

@@ -22,6 +22,7 @@ from rareratio.tables.notation import (
     TRUTHS,
     has_no_value,
     is_gap,
+    read_alike,
     read_number,
     split_unit,
     tidy,
@@ -85,11 +86,15 @@ def likely_type(cells: Sequence[str | None]) -> str | None:
 
 def _read_numbers(values: Sequence[str]) -> tuple[dict[str, Array], str]:
     """The numbers under each decimal mark, and the unit of most. One in another unit is NaN."""
+    readings, unit = read_alike(values) or _read_each(values)
+    return {mark: read / (100 if unit == "%" else 1) for mark, read in readings.items()}, unit
+
+
+def _read_each(values: Sequence[str]) -> tuple[dict[str, Array], str]:
     pairs = list(map(split_unit, values))
     ((unit, _),) = Counter(unit for _, unit in pairs).most_common(1)
     bare = [number if own == unit or number == "0" else "" for number, own in pairs]
-    scale = 100 if unit == "%" else 1
-    return {m: np.array([read_number(cell, m) for cell in bare]) / scale for m in MARKS}, unit
+    return {m: np.array([read_number(cell, m) for cell in bare]) for m in MARKS}, unit
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,6 @@
 """Weighted means, variances and extremes of columns, summed block by block."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +14,7 @@ from rareratio.numerics.scaling import Scaling
 #: So many values are still in the cache when they are read a second time.
 _TILE_CELLS = 160_000
 #: NumPy reduces the columns of a row-major table many times faster if its rows are about so long.
-_WIDE = 400
+_WIDE = 2_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +80,8 @@ class Moments:
 def ends_of(x: Array) -> Array:
     """The least and the greatest value of each column, as two rows. Gaps do not count."""
     wide, rest = _side_by_side(x)
+    if wide.shape == x.shape:
+        return _outermost(x)
     return _outermost(np.vstack([_outermost(wide).reshape(-1, x.shape[1]), rest]))
 
 
@@ -88,7 +91,7 @@ def _outermost(x: Array) -> Array:
 
 def _side_by_side(x: Array) -> tuple[Array, Array]:
     """A view with several rows on each line, and the rows that are left over."""
-    count = max(_WIDE // x.shape[1], 1) if x.flags.c_contiguous else 1
+    count = max(min(_WIDE // x.shape[1], math.isqrt(len(x))), 1) if x.flags.c_contiguous else 1
     whole = len(x) - len(x) % count
     return x[:whole].reshape(-1, count * x.shape[1]), x[whole:]
 

@@ -2,9 +2,11 @@
 
 import re
 import unicodedata
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
+
+from rareratio.base.types import Array
 
 MARKS = ".,"
 TRUTHS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
@@ -20,7 +22,8 @@ _MINUS = re.compile(r"\((\d.*)\)|(\d.*)-|\u2212(.*)")
 def _number_pattern(mark: str, group: str) -> re.Pattern[str]:
     # The last form is the Indian grouping, 12,34,567.
     whole = rf"\d+|[1-9]\d{{0,2}}({group}\d{{3}})+|[1-9]\d?({group}\d\d)+{group}\d{{3}}"
-    return re.compile(rf"(?i)[-+]?((({whole})([{mark}]\d*)?|[{mark}]\d+)(e[-+]?\d+)?|inf(inity)?)")
+    digits = rf"({whole})([{mark}]\d*)?|[{mark}]\d+"
+    return re.compile(rf"[-+]?(({digits})(e[-+]?\d+)?|inf(inity)?)", re.IGNORECASE)
 
 
 _NUMBER = {".": _number_pattern(".", "[, '\u2019]"), ",": _number_pattern(",", "[. '\u2019]")}
@@ -71,6 +74,25 @@ def read_number(cell: str, mark: str) -> float:
     if found := _MINUS.fullmatch(cell):
         cell = "-" + "".join(found.groups(""))
     return float(cell.translate(_PLAIN[mark])) if _NUMBER[mark].fullmatch(cell) else np.nan
+
+
+def read_alike(cells: Sequence[str]) -> tuple[dict[str, Array], str] | None:
+    """What `split_unit` and `read_number` give, at once, if all cells are written like the first.
+
+    Only the marks under which every cell is a number are read.
+    """
+    number, unit = split_unit(cells[0])
+    before, found, after = cells[0].removeprefix("-").partition(number.removeprefix("-"))
+    text, readings = "\n".join(cells) + "\n", {}
+    odd = "-" in before or _NUMBER["."].fullmatch("1" + (unit or "?"))
+    if odd or not found or not unicodedata.is_normalized("NFKC", text):
+        return None
+    for mark, pattern in _NUMBER.items():
+        whole = rf"-?{re.escape(before)}(?=\d)(?i:{pattern.pattern})(?<=\d){re.escape(after)}"
+        if all(map(re.compile(whole).fullmatch, cells)):
+            bare = text.replace(after + "\n", "\n").replace(before, "").translate(_PLAIN[mark])
+            readings[mark] = np.array(list(map(float, bare.split())))
+    return (readings, unit) if readings else None
 
 
 def shown_marks(cells: Iterable[str]) -> str:

@@ -1,18 +1,20 @@
 """The range of each column in training, and the later rows that lie far beyond it."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse, special
 
 from rareratio.base.errors import warn
 from rareratio.base.findings import Finding
-from rareratio.base.types import Array, Indices, Matrix
+from rareratio.base.types import Array, Indices, Mask, Matrix
 from rareratio.tables.moments import ends_of
 from rareratio.tables.schema import Column, Term
+from rareratio.tables.special import spread
 from rareratio.tables.values import stray, unit_conflict
 
 #: The chance that fresh rows of the same law raise the alarm in some column.
@@ -22,6 +24,11 @@ _FEW_CELLS = 5_000
 _MOST_NAMED = 10
 #: Of so few rows, most can lie outside the range by chance.
 _FEW_ROWS = 10
+#: If most rows are outside, so many of a block show no more than this share once in 100,000 times.
+_SAMPLED_ROWS, _SUSPECT_SHARE = 32, 1 / 8
+
+#: Positions of columns, and values of theirs.
+Found: TypeAlias = list[tuple[Indices, Array]]
 
 
 def rounded_outward(low: float, high: float) -> tuple[float, float] | None:
@@ -60,35 +67,86 @@ class Bounds:
                 ends[:, position] = column.range
         return ends[0], ends[1]
 
+    @cached_property
+    def far(self) -> tuple[Array, Array]:
+        """Each range with half its width added on both sides. Yes and no have nothing beyond."""
+        low, high = self.ends
+        margin = np.where(self._of_type("boolean"), 0.0, (high - low) / 2)
+        return low - margin, high + margin
+
+    @cached_property
+    def common(self) -> tuple[float, float] | None:
+        """An interval that is far for no column and holds all ranges, as when they are scaled."""
+        low, high = self.far[0].max(initial=-np.inf), self.far[1].min(initial=np.inf)
+        known = np.isfinite(self.ends[0])
+        fits = (low <= self.ends[0][known]).all() and (self.ends[1][known] <= high).all()
+        return (low, high) if fits else None
+
+    @cached_property
+    def dates(self) -> Mask:
+        return self._of_type("date")
+
+    def _of_type(self, kind: str) -> Mask:
+        return np.array([column.type == kind for column in self.columns], bool)
+
+
+def _beyond(x: Matrix, low: Array, high: Array) -> Found:
+    if not isinstance(x, np.ndarray):
+        x = sparse.csr_array(x)
+        outside = (x.data < low.take(x.indices)) | (x.data > high.take(x.indices))
+        return [(x.indices[outside], x.data[outside])]
+    if x.size <= _FEW_CELLS:
+        outside = (x < low) | (x > high)
+        return [(outside.nonzero()[1], x[outside])] if np.count_nonzero(outside) else []
+    least, greatest = ends_of(x)
+    (positions,) = np.nonzero((least < low) | (greatest > high))
+    if not len(positions):
+        return []
+    part = x.T[positions]
+    at = np.flatnonzero((part < low[positions, None]) | (part > high[positions, None]))
+    return [(positions[at // len(x)], part.take(at))]
+
 
 @dataclass(eq=False)
 class Outliers:
-    """Gathers the values of a table that lie outside the training range, from any thread."""
+    """Gathers the values of a table that lie outside the training range, from any thread.
+
+    Those just outside are common, and matter only if most rows have them. So a large block gives
+    its far values and a sample, and only a suspicion costs a second pass.
+    """
 
     bounds: Bounds
-    #: Positions of columns, and such values of theirs.
-    found: list[tuple[Indices, Array]] = field(default_factory=list)
+    found: Found = field(default_factory=list)
+    samples: list[Array] = field(default_factory=list)
 
     def add(self, x: Matrix) -> None:
-        low, high = self.bounds.ends
-        if not isinstance(x, np.ndarray):
-            x = sparse.csr_array(x)
-            outside = (x.data < low.take(x.indices)) | (x.data > high.take(x.indices))
-            self.found.append((x.indices[outside], x.data[outside]))
-        elif x.size <= _FEW_CELLS:
-            if np.count_nonzero(outside := (x < low) | (x > high)):
-                self.found.append((outside.nonzero()[1], x[outside]))
-        else:
-            least, greatest = ends_of(x)
-            for j in np.flatnonzero((least < low) | (greatest > high)):
-                values = x[:, j][(x[:, j] < low[j]) | (x[:, j] > high[j])]
-                self.found.append((np.full(len(values), j), values))
-
-    def report(self, n_rows: int) -> None:
-        """Warn of the columns whose outliers chance does not explain."""
-        if not self.found:
+        if not isinstance(x, np.ndarray) or x.size <= _FEW_CELLS:
+            self.found += _beyond(x, *self.bounds.ends)
             return
-        positions, values = map(np.concatenate, zip(*self.found, strict=True))
+        (low, high), some = self.bounds.ends, x[spread(len(x), _SAMPLED_ROWS)]
+        self.samples.append(((some < low) | (some > high)).sum(axis=0) / len(some))
+        common = self.bounds.common
+        if not (common and common[0] <= x.min() and x.max() <= common[1]):
+            self.found += _beyond(x, *self.bounds.far)
+
+    def report(self, n_rows: int, blocks: Callable[[], Iterable[Matrix]]) -> None:
+        """Warn of the columns whose outliers chance does not explain. `blocks` reads all again."""
+        found, bounds = self.found, self.bounds
+        if self.samples and n_rows > _FEW_ROWS:
+            suspect = (np.mean(self.samples, axis=0) > _SUSPECT_SHARE) & ~bounds.dates
+            if suspect.any():
+                limits = np.where(suspect, bounds.ends, bounds.far)
+                found = [part for x in blocks() for part in _beyond(x, *limits)]
+        if not found:
+            return
+        positions, values = map(np.concatenate, zip(*found, strict=True))
+        telling = 2 * np.bincount(positions, minlength=len(bounds.columns)) > max(n_rows, _FEW_ROWS)
+        low, high = (end[positions] for end in bounds.far)
+        telling[positions[(values < low) | (values > high)]] = True
+        if (kept := telling[positions]).any():
+            self._warn(positions[kept], values[kept], n_rows)
+
+    def _warn(self, positions: Indices, values: Array, n_rows: int) -> None:
         order = np.argsort(positions, kind="stable")
         distinct, starts = np.unique(positions[order], return_index=True)
         level, named = _FALSE_ALARM / max(len(self.bounds.terms), 10), []

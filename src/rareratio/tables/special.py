@@ -84,11 +84,11 @@ def sampled_rows(labels: Any, weight: Array | None) -> Indices:
     own = labels if kept is None else labels[kept]
     first, size = own == own[0], min(max(len(own) // 150, _FEWEST_SAMPLED), _MOST_SAMPLED)
     sides = np.flatnonzero(first), np.flatnonzero(~first)
-    rows = np.concatenate([side[_spread(len(side), size)] for side in sides])
+    rows = np.concatenate([side[spread(len(side), size)] for side in sides])
     return rows if kept is None else kept[rows]
 
 
-def _spread(n_rows: int, size: int) -> Indices:
+def spread(n_rows: int, size: int) -> Indices:
     """Steps of the golden ratio cover any order evenly, and fall in step with no pattern."""
     return np.arange(n_rows) if n_rows <= size else (_STEPS[:size] * n_rows).astype(np.intp)
 
@@ -154,7 +154,7 @@ def inspected(
 def plain_values(parts: Sequence[Array], kind: str) -> list[Array]:
     """One column of several tables, in one rounding, and with gaps for its special values."""
     x, column = np.concatenate(parts)[:, None], Column("", kind)
-    x[np.abs(x) > LARGEST_CODE], some = np.nan, x[_spread(len(x), _MOST_SAMPLED)]
+    x[np.abs(x) > LARGEST_CODE], some = np.nan, x[spread(len(x), _MOST_SAMPLED)]
     found = inspected(lambda _: column, some, ends_of(x), lambda f: f(x, np.ones(len(x))))
     cleaned = Cleaning([found.get("", column)])(x)[0][:, 0]
     return np.split(cleaned, np.cumsum([len(part) for part in parts[:-1]], dtype=int))
