@@ -8,6 +8,7 @@ from scipy import sparse
 from rareratio.base.types import Array, Mask, Matrix
 from rareratio.numerics.newton import Solution, Status
 from rareratio.numerics.objective import Objective, scores
+from rareratio.numerics.quadratic import exceeds
 from rareratio.numerics.rows import Block
 
 _MOST_DIRECTIONS = 30
@@ -58,8 +59,11 @@ def _apart(others: list[Array], events: list[Array]) -> Mask:
 def _suspects(objective: Objective, fit: Solution) -> Array:
     """The coefficients' parts in the directions without curvature, and all of them if unsettled."""
     totals, selected = objective.rows.totals, fit.expansion.selected[0]
+    least = (1e-7 + 1e-5 / len(objective.rows)) * totals.weight.sum()
+    if fit.status is Status.CONVERGED and exceeds(fit.hessian, least):
+        return np.empty((0, len(selected)))
     values, vectors = np.linalg.eigh(fit.hessian)
-    flat = values < (1e-7 + 1e-5 / len(objective.rows)) * totals.weight.sum()
+    flat = values < least
     parts = np.cumsum(vectors[:, flat] * (fit.coef[0, selected] @ vectors[:, flat]), axis=1)
     directions = np.zeros((flat.sum(), len(selected)))
     directions[:, selected] = parts.T

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 from scipy import sparse
 
 from rareratio.base.types import Array, Indices, Mask, Matrix
-from rareratio.numerics.pairs import LISTED, Pairs
+from rareratio.numerics.pairs import LISTED, Pairs, sparse_gram
 from rareratio.numerics.rows import Block
 from rareratio.numerics.scaling import Scaling
 
@@ -87,13 +87,16 @@ class Selection:
         """Sum ``curvature[i, k, l] * t[i, a] * t[i, b]`` over rows, for standardised terms t."""
         if len(self.mask) == 1 and not sparse.issparse(x) and (sign := _sign(curvature)):
             result = sign * self._square(x, np.sqrt(sign * curvature[:, 0, 0]))
+        elif len(self.mask) == 1 and sparse.issparse(x) and not _full_columns(x).any():
+            terms = x if self.mask.all() else x[:, self.mask[0, 1:]]
+            result = sparse_gram(sparse.csr_array(terms), curvature[:, 0, 0])
         elif not sparse.issparse(x) and self.mask.all() and len(x) and x.shape[1] < 64:
             result = self._shared(x, curvature)
         elif not sparse.issparse(x) and (self.mask == self.mask[0]).all() and self.mask.sum() > 120:
             result = self._squares(x, curvature)
         else:
             result = self._by_scores(x, curvature)
-        return self._standardise(self._standardise(result, x).T, x)
+        return self._standardise(result, centred=self._far and not sparse.issparse(x))
 
     def _square(self, x: Array, root: Array) -> Array:
         """One score's sum as a matrix times its own transpose, which takes half the arithmetic."""
@@ -234,12 +237,16 @@ class Selection:
         centre, scale = np.append(0.0, self.scaling.centre), np.append(1.0, self.scaling.scale)
         return np.flatnonzero(term == 0)[component], centre[term], scale[term]
 
-    def _standardise(self, matrix: Array, x: Matrix) -> Array:
-        """Scale the matrix's columns, and centre them unless the rows were centred before."""
+    def _standardise(self, matrix: Array, *, centred: bool) -> Array:
+        """Scale the terms of a symmetric matrix in place, and centre them unless the rows were."""
         intercept, centre, scale = self._by_coefficient
-        if sparse.issparse(x) or not self._far:
-            matrix = matrix - matrix[:, intercept] * centre
-        return matrix / scale
+        if not centred:
+            own = slice(1) if len(self.mask) == 1 else intercept
+            matrix -= matrix[:, own] * centre
+            matrix -= matrix[own] * centre[:, None]
+        matrix *= 1 / scale
+        matrix *= 1 / scale[:, None]
+        return matrix
 
 
 def _cross_products(first: Matrix, second: Matrix) -> Array:
@@ -252,10 +259,15 @@ def _cross_products(first: Matrix, second: Matrix) -> Array:
     return result
 
 
+def _full_columns(x: Matrix) -> Mask:
+    """The columns of a sparse matrix that are better multiplied as dense ones."""
+    full = 4 * np.bincount(sparse.csr_array(x).indices, minlength=x.shape[1]) > x.shape[0]
+    return full & (full.sum() >= _FEWEST_FULL_COLUMNS)
+
+
 def _by_fill(x: Matrix) -> list[tuple[Mask, Matrix]]:
     x = sparse.csr_array(x)
-    full = 4 * np.bincount(x.indices, minlength=x.shape[1]) > x.shape[0]
-    if full.sum() < _FEWEST_FULL_COLUMNS:
+    if not (full := _full_columns(x)).any():
         return [(np.ones_like(full), x)]
     return [(full, x[:, full].toarray()), (~full, x[:, ~full])]
 

@@ -79,9 +79,13 @@ class Objective:
             self._last_selection.clear()
         selection = Selection(selected, self.scaling, self.single_precision)
         selection = self._last_selection.setdefault(key, selection)
+        raw = self.scaling.to_raw(coef)
         value, gradient, hessian = self.rows.sum(
-            partial(_block_expansion, self.loss, self.scaling.to_raw(coef), selection, share)
+            partial(_block_expansion, self.loss, raw, selection, share)
         )
+        if isinstance(hessian, list):
+            sample = MemoryRows(Block.join(hessian))
+            hessian = sample.sum(partial(_block_hessian, self.loss, raw, selection))
         hessian = np.empty((0, 0)) if hessian is None else -hessian
         if 0 < share < 1 and hessian.size:
             hessian.flat[:: len(hessian) + 1] += self._unseen_curvature(share)[
@@ -113,7 +117,8 @@ def _block_value(loss: Loss, raw: Array, block: Block) -> float:
 @np.errstate(over="ignore", invalid="ignore")  # again, as each thread has its own setting
 def _block_expansion(
     loss: Loss, raw: Array, selection: Selection, share: float, block: Block
-) -> tuple[float, Array, Array | None]:
+) -> tuple[float, Array, Array | list[Block] | None]:
+    """In place of a sampled Hessian, the sample: all blocks' samples are quicker taken together."""
     x = block.x.astype(float, copy=False)
     rows = loss.log_likelihood(scores(x, raw, block.offset), block, 2 if share >= 1 else 1)
     value, slopes = _total(rows.value, block), weighted(rows.gradient, block)
@@ -122,9 +127,14 @@ def _block_expansion(
     if share <= 0 or not np.isfinite(value):
         return value, gradient, None
     if share < 1:
-        block = influential(block, np.abs(slopes).sum(axis=1), share)
-        rows = loss.log_likelihood(scores(block.x, raw, block.offset), block, 2)
+        return value, gradient, [influential(block, np.abs(slopes).sum(axis=1), share)]
     return value, gradient, selection.block_gram(block, weighted(rows.hessian, block))
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _block_hessian(loss: Loss, raw: Array, selection: Selection, block: Block) -> Array:
+    rows = loss.log_likelihood(scores(block.x, raw, block.offset), block, 2)
+    return selection.block_gram(block, weighted(rows.hessian, block))
 
 
 def _block_sample(loss: Loss, raw: Array, share: float, block: Block) -> list[Block]:

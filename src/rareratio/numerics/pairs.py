@@ -1,4 +1,4 @@
-"""Sums over pairs of terms, for rows that are mostly zeros and are summed many times.
+"""Sums over pairs of terms, for rows that are mostly zeros.
 
 With the products of each row's non-zero terms listed once, a weighted Gram matrix and a quadratic
 form for each row are both one sparse product. `Selection` gives the same numbers from plain rows.
@@ -20,6 +20,30 @@ LISTED = "listed pairs"
 _LISTED_COST = 25
 #: These take about 250 MB.
 _MOST_PRODUCTS = 20_000_000
+
+
+def sparse_gram(x: Matrix, weights: Array) -> Array:
+    """The weighted cross-products of a one and the columns of a CSR array, for a single use.
+
+    Rows with equally many entries form a plain array, whose pairs of entries are added in place.
+    That takes half the products of SciPy's multiplication, and builds no sparse result.
+    """
+    width, lengths = x.shape[1] + 1, np.diff(x.indptr)
+    half, diagonal = np.zeros((width, width)), np.zeros(width)
+    for length in np.flatnonzero(np.bincount(lengths)[1:]) + 1:
+        (rows,) = np.nonzero(lengths == length)
+        at = x.indptr[rows] + np.arange(length)[:, None]
+        columns, values = np.add(x.indices.take(at), 1, dtype=np.intp), x.data.take(at)
+        weighted, starts = values * weights[rows], columns * width
+        np.add.at(half[0], columns.ravel(), weighted.ravel())
+        np.add.at(diagonal, columns.ravel(), (weighted * values).ravel())
+        for k in range(1, length):
+            places, products = starts[k] + columns[:k], weighted[k] * values[:k]
+            np.add.at(half.ravel(), places.ravel(), products.ravel())
+    diagonal[0] = weights.sum()
+    half += half.T
+    half.flat[:: width + 1] += diagonal
+    return half
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,9 +16,10 @@ def newton_step(hessian: Array, gradient: Array, coef: Array, l1: Array) -> Arra
     """
     diagonal = np.abs(hessian.diagonal())
     unit = 1 / np.sqrt(np.maximum(diagonal, 1e-16 * diagonal.max() + 1e-200))
-    matrix = hessian * unit * unit[:, None]
+    matrix = hessian * unit
+    matrix *= unit[:, None]
     matrix.flat[:: len(unit) + 1] += _FLOOR
-    factor, failed = lapack.dpotrf(matrix, lower=True, clean=False)
+    factor, failed = lapack.dpotrf(matrix.T, lower=True, clean=False)
     if failed:
         matrix = _reflected(matrix)
     if not l1.any():
@@ -44,6 +45,11 @@ def invert(information: Array) -> Array:
     inverse = lower + lower.T
     inverse.flat[:: len(unit) + 1] /= 2
     return inverse
+
+
+def exceeds(matrix: Array, least: float) -> bool:
+    """Whether every eigenvalue is above `least`, at a tenth of the cost of finding them."""
+    return not lapack.dpotrf(matrix - least * np.eye(len(matrix)), overwrite_a=True, clean=False)[1]
 
 
 def _reflected(matrix: Array) -> Array:

@@ -230,6 +230,8 @@ def thin(weight: Array, most: int) -> tuple[Indices, Array]:
 
 def even_slices(n_rows: int, width: int, *, is_sparse: bool = False) -> list[slice]:
     """Equal runs of rows that fit in a core's cache."""
+    if n_rows <= _FEWEST_ROWS:
+        return [slice(0, n_rows)]
     if is_sparse:
         most = max(_MOST_ROWS, width)  # a block's gradient is as wide as the table
     else:

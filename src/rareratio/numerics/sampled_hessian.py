@@ -18,7 +18,7 @@ from rareratio.base.threads import thread_map
 from rareratio.base.types import Array, Mask
 from rareratio.numerics.newton import Newton
 from rareratio.numerics.objective import Expansion, Objective
-from rareratio.numerics.quadratic import invert
+from rareratio.numerics.quadratic import exceeds, invert
 from rareratio.numerics.steps import Step, levelled, line_search, support
 
 #: The share of the rows in a Hessian that is exact, and in one that is updated instead.
@@ -29,11 +29,21 @@ _ROUGH = 0.05
 #: few sampled rows, such as a rare category or a heavy tail.
 _MOST_NOISE = 0.35
 _MOST_SETBACKS = 3
+#: Rows times squared coefficients, from which single precision pays on a short table too.
+_MUCH_WORK = 1e9
 
 
 def hessian_rows(selected: Mask) -> int:
     """The rows that make a good Hessian for so many coefficients."""
     return max(5_000, 200 * int(selected.sum()))
+
+
+def _within(hessian: Array, condition: float) -> bool:
+    """Whether the sizes of the eigenvalues differ by less than this factor."""
+    if exceeds(hessian, float(np.linalg.norm(hessian)) / condition):
+        return True
+    values = np.abs(np.linalg.eigvalsh(hessian))
+    return bool(values.max() < condition * values.min())
 
 
 @dataclass(eq=False)
@@ -56,13 +66,16 @@ class SampledNewton(Newton):
         if rows.passes_are_costly and len(selected) == 1 and not warm:
             share = 10 * hessian_rows(selected) / len(rows)
             share = share if share < 0.25 else _EXACT
-        return self.objective.expand(coef, selected, share)
+        # If single precision blurs this Hessian, its condition shows that, and the next is finer.
+        blurred = share < _EXACT and self._wide(selected)
+        objective = self._in_precision(np.eye(1), share) if blurred else self.objective
+        return objective.expand(coef, selected, share)
 
     def advance(self, here: Expansion, step: Step, selected: Mask) -> Expansion | None:
         wanted, share = self._next_hessian(here, step, selected)
         step, objective = (
             levelled(step, here, self.objective.rows, self.penalty),
-            self._in_precision(here, share),
+            self._in_precision(here.hessian, share),
         )
         there = line_search(objective, self.penalty, here, step, wanted, share)
         if there is None and not here.exact:  # the Hessian misled, so start again from a true one
@@ -98,13 +111,14 @@ class SampledNewton(Newton):
         rate = step.size / max(self._last_size, 1e-300) or self._first_rate(wanted)
         self._last_size, several = step.size, len(wanted) > 1
         # The more a Hessian costs, the longer updates of it are worth trying.
-        slow = rate > (0.9 if several and not self._rough else 0.5)
+        wide = self._wide(wanted)
+        slow = rate > (0.9 if wide or (several and not self._rough) else 0.5)
         # One score takes a huge step only along a rare term that the sampled Hessian has missed.
         astray = not several and step.size > 5
         self._setbacks += astray or (slow and (step.size < 0.5 or not self._rough))
-        length, wide = self.length(step), self._wide(wanted)
+        length = self.length(step)
         coming = length * (min(rate, 30 * length) if here.exact else rate)
-        if self.tolerance is None and coming <= (0.3 if wide else 0.7) * self._last_step:
+        if self.tolerance is None and coming <= (0.1 if wide else 0.7) * self._last_step:
             return wanted, _EXACT
         steady = not slow and step.size < 0.4 and (wanted <= here.selected).all()
         if steady and (self._sampled_share(wanted) < _EXACT or wide):
@@ -126,16 +140,17 @@ class SampledNewton(Newton):
             size, most = 25 * int(selected.sum()), 0.5
         return _EXACT if rows.passes_are_costly or size > most * len(rows) else size / len(rows)
 
-    def _in_precision(self, here: Expansion, share: float) -> Objective:
+    def _in_precision(self, hessian: Array, share: float) -> Objective:
         """The objective, with single-precision Hessians where that keeps the `precision`."""
         rows, scaling = self.objective.rows, self.objective.scaling
         loose = share < _EXACT or (self.tolerance is not None and self.tolerance > 1e-2)
-        if share == _UPDATED or len(rows) < (5_000 if loose else 500_000):
+        long = len(rows) >= (5_000 if loose else 500_000)
+        if share == _UPDATED or not (long or len(rows) * hessian.size > _MUCH_WORK):
             return self.objective
-        values = np.sort(np.abs(np.linalg.eigvalsh(here.hessian)))
         cancellation = 1 + np.max((scaling.centre / scaling.scale) ** 2, initial=0.0)
+        condition = (1e5 if loose else min(4e7 * self.precision, 2e4)) / cancellation
         in_range = np.abs(np.log10(scaling.scale)).max(initial=0.0) < 6
-        safe = in_range and values[-1] * cancellation < (1e5 if loose else 2e4) * values[0]
+        safe = in_range and _within(hessian, condition)
         return replace(self.objective, single_precision=True) if safe else self.objective
 
     def _pilot_hessian(self, pilot: Objective, coef: Array, selected: Mask) -> tuple[Array, float]:

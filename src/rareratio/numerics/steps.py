@@ -51,7 +51,8 @@ class Step:
         move = np.zeros_like(here.coef)
         if moving.any():
             inside = moving[here.selected].nonzero()[0]
-            hessian = here.hessian.take(inside, 0).take(inside, 1)
+            every = len(inside) == len(here.hessian)
+            hessian = here.hessian.copy() if every else here.hessian.take(inside, 0).take(inside, 1)
             hessian.flat[:: len(inside) + 1] += penalty.l2[moving]
             move[moving] = newton_step(
                 hessian, slope[moving], here.coef[moving], penalty.l1[moving]
@@ -120,6 +121,6 @@ def _updated(here: Expansion, there: Expansion) -> Expansion:
     seen, expected = (there.gradient - here.gradient)[here.selected], here.hessian @ move
     hessian = here.hessian
     if min(seen @ move, expected @ move) > 0:
-        hessian = hessian + np.outer(seen, seen / (seen @ move))
-        hessian -= np.outer(expected, expected / (expected @ move))
+        both = np.array([seen, expected])
+        hessian = hessian + both.T @ (both * [[1], [-1]] / (both @ move)[:, None])
     return replace(there, hessian=hessian)
