@@ -7,40 +7,37 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.model_selection import check_cv
 
 from rareratio.base.checks import check_choice, check_count, check_seed
 from rareratio.base.errors import InputError, warn
-from rareratio.base.findings import Finding
 from rareratio.base.progress import progress
 from rareratio.base.threads import single_threaded_blas
-from rareratio.base.types import Array, Mask, TableLike
+from rareratio.base.types import Mask, TableLike
 from rareratio.fitting.folds import Folds, given_folds, tuning_folds
 from rareratio.fitting.informative import informative_rows
 from rareratio.fitting.observations import observations
 from rareratio.fitting.thinning import bounded_sample, thinned
-from rareratio.numerics.gram import dense
-from rareratio.numerics.hashing import RowKeys
 from rareratio.numerics.losses import Bernoulli
 from rareratio.numerics.rows import Block
 from rareratio.regression.base import BaseDetectable
 from rareratio.regression.boosted_stage import add_trees
 from rareratio.regression.causes import Causes
-from rareratio.regression.likelihood import bernoulli_loss, too_few_events
+from rareratio.regression.likelihood import bernoulli_loss
 from rareratio.regression.record import Record
+from rareratio.regression.search_inputs import (
+    in_order,
+    monotone_signs,
+    table_cautions,
+    term_ranges,
+    without_redundant,
+)
 from rareratio.regression.stages import N_STAGES, Stage, Stages
 from rareratio.regression.summary import described_in_words
 from rareratio.regression.tuned_record import tuned_record, with_totals
-from rareratio.tables.columns import column_positions
-from rareratio.tables.encoder import Encoder
 from rareratio.tables.intake import Data
 from rareratio.tables.outcome import read_labels
-from rareratio.tables.redundancy import redundant_terms
-from rareratio.tables.schema import level_groups
-from rareratio.terms.blocks import MOST_DENSE_LEVELS
 from rareratio.terms.variables import Variables
-from rareratio.terms.warps import blurred_range
 from rareratio.theory.model import DetectableModel
 
 _SEARCH_ROWS = 40_000
@@ -49,8 +46,6 @@ _DESCRIBED_ROWS = 1_000
 _EVENTS_PER_COMPONENT = 15
 #: The trees are the mean of so many forests, each stopped on its own fold.
 _BAGS = 5
-#: A penalty lets a model have more coefficients than events, but not with fewer events than this.
-_FEW_EVENTS = 10
 
 
 class DetectableClassifierCV(BaseDetectable):
@@ -175,7 +170,7 @@ class DetectableClassifierCV(BaseDetectable):
                 raise InputError("Trees belong to no cause, so they cannot go with recorded ones.")
         names = causes.names if causes else ()
         with single_threaded_blas():
-            data, usable = _without_redundant(data)
+            data, usable = without_redundant(data)
             search = partial(self._search, splits=splits, try_trees=try_trees and not names)
             self._store(self._fit(data, usable, model, search, seed, names), data)
         return self
@@ -189,8 +184,8 @@ class DetectableClassifierCV(BaseDetectable):
         seed: int,
         causes: tuple[str, ...],
     ) -> Record:
-        rows, signs = observations(data), _signs(self.monotone, data.encoder)
-        sample = _in_order(bounded_sample(rows, _SEARCH_ROWS, seed), usable)
+        rows, signs = observations(data), monotone_signs(self.monotone, data.encoder)
+        sample = in_order(bounded_sample(rows, _SEARCH_ROWS, seed), usable)
         loss = bernoulli_loss(model, data.rows, self.prevalence)
         # The sample may hold more of the events than the rows do, as a case-control study does.
         enrichment = sample.totals.log_odds - rows.totals.log_odds
@@ -202,9 +197,9 @@ class DetectableClassifierCV(BaseDetectable):
         )
         stage, folds = search(sample, variables, sample_loss, signs, len(causes))
         record = tuned_record(stage, data, rows, loss, signs, causes)
-        record = replace(with_totals(record, data.rows), ranges=_ranges(sample, variables))
+        record = replace(with_totals(record, data.rows), ranges=term_ranges(sample, variables))
         few = thinned(sample, _DESCRIBED_ROWS, _DESCRIBED_ROWS)
-        cautions = map(warn, _cautions(data, folds, int(usable.sum())))
+        cautions = map(warn, table_cautions(data, folds, int(usable.sum())))
         return described_in_words(record, few, rows.totals.weight[1], cautions)
 
     def _search(
@@ -259,71 +254,3 @@ class DetectableClassifierCV(BaseDetectable):
             return None
         labels = read_labels(y)
         return list(check_cv(self.cv, labels, classifier=True).split(X, labels, groups))
-
-
-def _without_redundant(data: Data) -> tuple[Data, Mask]:
-    """Which terms to use. A category shrinks as a block, so it is left out only as a whole."""
-    terms, among = data.terms, np.ones(len(data.terms), bool)
-    groups = level_groups(terms)
-    for group in groups:
-        among[group] = len(group) <= MOST_DENSE_LEVELS
-    reasons = redundant_terms(data.rows, terms, data.encoder.scaling, among, combinations=True)
-    partly = {j for group in groups if set(group) - reasons.keys() for j in group}
-    reasons = {j: reason for j, reason in reasons.items() if j not in partly}
-    usable = ~np.isin(np.arange(len(terms)), list(reasons))
-    return replace(data, encoder=data.encoder.noting(reasons)), usable
-
-
-def _signs(monotone: Any, encoder: Encoder) -> dict[int, int]:
-    """The sign that each monotone column is held to, by the position of its term."""
-    if not isinstance(monotone, Mapping | None):
-        raise InputError(f"monotone must map columns to 1 or -1; got {monotone!r}.")
-    numbers = {term.column: j for j, term in enumerate(encoder.terms) if not term.is_indicator}
-    signs = {}
-    for column, sign in (monotone or {}).items():
-        name = encoder.names[column_positions([column], encoder.names, "monotone")[0]]
-        if sign not in (1, 0, -1):
-            raise InputError(f"monotone must give {name!r} a sign of 1 or -1; got {sign!r}.")
-        if encoder.types.get(name, "category") == "category":
-            raise InputError(f"monotone lists {name!r}, which holds no numbers or dates.")
-        if sign and name in numbers:
-            signs[numbers[name]] = int(sign)
-    return signs
-
-
-def _in_order(sample: Block, usable: Mask) -> Block:
-    """The rows sorted by what they hold, so that their order in the table cannot matter."""
-    if not usable.any():
-        return sample
-    x = sample.x if usable.all() else sample.x[:, usable]
-    spans = np.ravel(dense(x.max(axis=0)) - dense(x.min(axis=0)))
-    direction = np.random.default_rng(0).uniform(1, 2, len(spans)) / np.where(spans > 0, spans, 1)
-    place = x @ direction if sparse.issparse(x) else RowKeys(x.min(axis=0), direction)(x)
-    return sample.take(
-        np.lexsort((sample.values.get("cause", sample.event), sample.weights, place, sample.event))
-    )
-
-
-def _cautions(data: Data, folds: Folds, n_terms: int) -> tuple[Finding, ...]:
-    cautions = too_few_events(data.rows, min(n_terms + 1, _FEW_EVENTS))
-    if not folds:
-        text = "There are too few events to cross-validate, so this is a plain ridge fit."
-        cautions.append(Finding("few events", text))
-    if (width := len(data.encoder.terms)) >= max(len(data.rows), data.rows.totals.weight.sum()):
-        text = (
-            f"There are {width:,} columns for {len(data.rows):,} rows, so this fit rests on its "
-            "penalty, and other columns might serve as well as those that it uses."
-        )
-        cautions.append(Finding("too many columns", text))
-    return tuple(cautions)
-
-
-def _ranges(sample: Block, variables: Variables) -> Array:
-    """Where the central 99% of each term's observed values lie."""
-    ranges = np.tile([0.0, 1.0], (len(variables.terms), 1))
-    for j in variables.numbers:
-        values = dense(variables.z.x[:, j : j + 1])[variables.observed(j)][
-            :: len(sample) // 4_000 + 1
-        ]
-        ranges[j] = blurred_range(np.clip(values, *np.quantile(values, [0.005, 0.995])))[:, 0]
-    return ranges

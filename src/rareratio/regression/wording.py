@@ -15,6 +15,7 @@ from rareratio.regression.record import Record
 from rareratio.regression.shapes import SLIGHT, amount, of_curve, of_levels, shown
 from rareratio.tables.schema import FEWEST_ROWS, Term, level_term_name
 from rareratio.terms.basis import Basis
+from rareratio.terms.blocks import Curve
 from rareratio.terms.names import OTHER_COLUMNS
 from rareratio.terms.standard import balanced_weights, by_column
 
@@ -122,7 +123,7 @@ class _Reader:
         ends = [
             basis.standard.original(j, block.knots)
             for block in basis.blocks
-            if block.kind == "step" and block.columns == (j,)
+            if isinstance(block, Curve) and block.kind == "step" and block.columns == (j,)
         ]
         return np.sort(np.concatenate([places, *ends]).clip(places[0], places[-1]))
 
