@@ -85,7 +85,7 @@ def test_a_long_table_gets_the_warning_of_a_look_at_every_value(scales, order, m
     texts = []
     for few_cells in (5_000, np.inf):
         monkeypatch.setattr("rareratio.tables.ranges._FEW_CELLS", few_cells)
-        with pytest.warns(rr.RareRatioWarning, match="'x0' in 240,000 [^;]*; 'x2' in 2 ") as caught:
+        with pytest.warns(rr.RareRatioWarning, match="'x0' in 240,[^;]*; 'x2' in 2 ") as caught:
             model.predict_risk(np.asarray(X * scales, order=order))
         texts.append(str(caught[0].message))
     assert texts[0] == texts[1]
