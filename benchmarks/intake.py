@@ -1,6 +1,6 @@
 """Reading tables and predicting from them, beside scikit-learn and beside one pass over X.
 
-``python -m benchmarks.intake``; a number after it scales the long tables.
+``python -m benchmarks.intake [predict] [passes] [text]``
 """
 
 import sys
@@ -22,6 +22,7 @@ from rareratio.tables.intake import load
 from rareratio.tables.outcome import event_outcome
 
 RNG = np.random.default_rng(0)
+LONG = 1_000_000
 
 
 def frame(X):
@@ -63,28 +64,37 @@ def compared(ours, peer, n_rows, peer_name="scikit-learn"):
     }
 
 
-def plain_tables(long):
-    intakes, predictions = [], []
-    for n_rows, width in [(1, 10), (5_000, 10), (long, 10), (long, 50), (200, 5_000)]:
-        (X, _), (few, y) = (drawn := numbers(n_rows, width)), numbers(1_000, width)
+def plain_tables():
+    for n_rows, width in [(1, 10), (5_000, 10), (LONG, 10), (LONG, 50), (200, 5_000)]:
+        X, y = numbers(n_rows, width)
         for name, form in FORMS.items():
-            table, size = form(X), {"rows": n_rows, "columns": width, "form": name}
-            if n_rows > 1:
-                one_pass = partial(np.matmul, X, np.ones(width))
-                times = compared(partial(intake, table, drawn[1]), one_pass, X.size / 10, "X @ b")
-                times["passes"] = 1 / times.pop("speed-up")
-                intakes.append(size | times)
-            models = rr.DetectableClassifier(alpha=0.01, l1_ratio=0), LogisticRegression()
-            calls = [partial(model.fit(form(few), y).predict_proba, table) for model in models]
-            predictions.append(size | compared(*calls, X.size / 10))
-    show("Intake: checks, types, means and variances", intakes)
-    show("predict_proba", predictions)
+            yield {"rows": n_rows, "columns": width, "form": name}, X, y, form
 
 
-def other_tables(long):
+def passes():
+    records = []
+    for size, X, y, form in plain_tables():
+        if len(X) > 1:
+            one_pass = partial(np.matmul, X, np.ones(X.shape[1]))
+            times = compared(partial(intake, form(X), y), one_pass, X.size / 10, "X @ b")
+            records.append(size | {"passes": 1 / times.pop("speed-up")} | times)
+    show("Intake: checks, types, means and variances", records)
+
+
+def predict():
+    records = []
+    for size, X, _, form in plain_tables():
+        table, (few, y) = form(X), numbers(1_000, X.shape[1])
+        models = rr.DetectableClassifier(alpha=0.01, l1_ratio=0), LogisticRegression()
+        calls = [partial(model.fit(form(few), y).predict_proba, table) for model in models]
+        records.append(size | compared(*calls, X.size / 10))
+    show("predict_proba", records)
+
+
+def text(long=LONG // 5):
     """Beside what a user of scikit-learn would put before the classifier."""
-    records, text = [], [f"c{j}" for j in range(10)]
-    one_hot = make_column_transformer((OneHotEncoder(), text), remainder=StandardScaler())
+    records, words = [], [f"c{j}" for j in range(10)]
+    one_hot = make_column_transformer((OneHotEncoder(), words), remainder=StandardScaler())
     tables = {}
     for n_levels in (5, 200):
         table, y = categories(long, n_levels)
@@ -105,22 +115,8 @@ def other_tables(long):
     show(f"Text and sparse tables of {long:,} rows", records)
 
 
-def small_fit():
-    (X, y), records = numbers(5_000, 10), []
-    for name in ("NumPy", "pandas", "polars"):
-        models = rr.DetectableClassifier(), LogisticRegression(C=np.inf, solver="newton-cholesky")
-        calls = [partial(model.fit, FORMS[name](X), y) for model in models]
-        records.append({"form": name} | compared(*calls, len(X)))
-    show("A whole logit fit, 5,000 x 10", records)
-
-
-def main(scale="1"):
-    long = round(1_000_000 * float(scale))
-    plain_tables(long)
-    other_tables(long // 5)
-    small_fit()
-
-
 if __name__ == "__main__":
     warnings.simplefilter("ignore", rr.RareRatioWarning)
-    main(*sys.argv[1:])
+    parts = {part.__name__: part for part in (predict, passes, text)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()

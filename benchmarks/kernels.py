@@ -1,4 +1,7 @@
-"""The kernel estimators: ``python -m benchmarks.kernels [speed] [scale] [accuracy] [tables]``."""
+"""The kernel estimators.
+
+``python -m benchmarks.kernels [sums] [speed] [scale] [accuracy] [tables]``
+"""
 
 import sys
 from collections.abc import Callable
@@ -96,8 +99,11 @@ def exact_sum(width: int) -> dict[str, Any]:
     }
 
 
-def speed() -> None:
+def sums() -> None:
     show("Exact kernel sum, 10,000 x 10,000", [exact_sum(2), exact_sum(10)])
+
+
+def speed() -> None:
     published = rr.DirectKernelRatio.published(cdf_bandwidth=CDF_BANDWIDTH)
     rows = side_by_side(
         "10,000 a side", OKUNO(0, 10_000, 10_000), statsmodels_and_scipy, published=published
@@ -153,14 +159,15 @@ def accuracy() -> None:
         "indirect, default": rr.IndirectKernelRatio(),
     }
     sizes = {"okuno": 10_000, "mixtures": 5000, "heavy_tails": 5000, "skewed_units": 5000}
-    drawn = {k: [SCENARIOS[k](seed, n, n, 2000) for seed in range(3)] for k, n in sizes.items()}
+    seeds = dict.fromkeys(sizes, range(5)) | {"okuno": range(20)}  # its small errors vary most
+    drawn = {k: [SCENARIOS[k](seed, n, n, 2000) for seed in seeds[k]] for k, n in sizes.items()}
     for variant in variants.values():
         variant.set_params(normalize=False)  # the error ignores scale
     rows = [
         {"estimator": name} | {key: error(variant, problems) for key, problems in drawn.items()}
         for name, variant in variants.items()
     ]
-    show("Normalised L1 error, geometric mean of three seeds", rows)
+    show("Normalised L1 error, geometric mean of the seeds", rows)
 
 
 def tables() -> None:
@@ -178,6 +185,6 @@ def tables() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (speed, scale, accuracy, tables)}
-    for chosen in sys.argv[1:] or ["speed", "scale"]:
+    parts = {part.__name__: part for part in (sums, speed, scale, accuracy, tables)}
+    for chosen in sys.argv[1:] or ["sums", "speed", "scale"]:
         parts[chosen]()

@@ -1,6 +1,6 @@
 """The solver's speed beside its peers, at equal accuracy.
 
-``python -m benchmarks.regression [glm] [awkward] [components] [path] [firth] [growth]``
+``python -m benchmarks.regression [glm] [shapes] [awkward] [components] [path] [firth] [growth]``
 
 Our times include validation and standard errors. A peer counts only if it comes within 0.01 of
 the best log-likelihood; each gets the loosest tolerance that does, and its better BLAS setting.
@@ -62,7 +62,12 @@ def against_peers(name, x, y, link="logit", repeats=3, pause=0.2):
                 runners |= harness.either_way(peer, partial(model.fit, x, y))
                 best = max(best, reached)
                 break
-    seconds, _ = harness.race(runners, repeats, pause)
+    seconds, _ = harness.race(runners, 1, pause)
+    close = [name for name, taken in seconds.items() if taken < 2 * sorted(seconds.values())[1]]
+    again = {
+        name: runners[name] for name in ("rareratio", *close)
+    }  # the others are out of the race
+    seconds |= harness.race(again, repeats, pause)[0]
     vector = np.ones(x.shape[1], x.dtype)
     alone, _ = harness.race({"pass": lambda: x @ vector}, 10, 0)
     mine = seconds.pop("rareratio")
@@ -87,25 +92,31 @@ def glm():
     records.append(against_peers("logit, 1e6 x 10", *table(10**6, 10)))
     records.append(against_peers("cloglog, 1e6 x 50", *table(10**6, 50, link="cloglog"), "cloglog"))
     records.append(against_peers("logit, balanced, 1e6 x 50", *table(10**6, 50, rate=0.5)))
-    records.append(
-        against_peers("logit, 5,000 x 10", *table(5_000, 10, rate=0.02), repeats=100, pause=0)
-    )
     harness.show("One score", records)
+
+
+def shapes():
+    rng = np.random.default_rng(1)
+    thin = sparse.random_array((300_000, 500), density=0.02, rng=rng, format="csr")
+    y = outcome(thin @ rng.normal(size=500), 0.05, "logit", rng)
+    records = [
+        against_peers("5,000 x 10", *table(5_000, 10, rate=0.02), repeats=100, pause=0),
+        against_peers("30,000 x 400", *table(30_000, 400, rate=0.1)),
+        against_peers("sparse, 300,000 x 500", thin, y),
+    ]
+    harness.show("Logit on short, wide and sparse tables", records)
 
 
 def awkward():
     rng = np.random.default_rng(1)
     x, y = table(300_000, 30, rate=0.01, seed=1)
-    thin = sparse.random_array((300_000, 500), density=0.02, rng=rng, format="csr")
     cases = {
         "float32": (x.astype(np.float32), y),
         "column-major": (np.asfortranarray(x), y),
         "badly scaled": (x * 10.0 ** rng.uniform(-3, 4, 30) + 100, y),
-        "wide, 30,000 x 400": table(30_000, 400, rate=0.1),
-        "sparse, 300,000 x 500": (thin, outcome(thin @ rng.normal(size=500), 0.05, "logit", rng)),
     }
     records = [against_peers(name, *case) for name, case in cases.items()]
-    harness.show("Logit on 300,000 x 30 and other shapes", records)
+    harness.show("Logit on 300,000 x 30", records)
 
 
 def quasi_linear_by_lbfgs(x, y, start):
@@ -220,6 +231,8 @@ def show_pair(title, seconds, more):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    parts = {part.__name__: part for part in (glm, awkward, components, path, firth, growth)}
+    parts = {
+        part.__name__: part for part in (glm, shapes, awkward, components, path, firth, growth)
+    }
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -26,7 +26,7 @@ _BEYOND_CHANCE = 8
 _MOST_COPIES = 30
 #: Fewer distinct rows than this say nothing about their side's columns, or its common multiple.
 _FEWEST_DISTINCT = 10
-_SCREENED_TERMS = 16
+_SCREENED_TERMS = (2, 16)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,13 +91,16 @@ def _ranks(cell: Indices) -> Indices:
 
 
 def _all_differ(rows: Rows, wanted: Indices, encoder: Encoder) -> bool:
-    """A quick look at a few terms of the sample, which is all that most tables need."""
-    scaling, few = encoder.scaling, slice(None if encoder.sparse else _SCREENED_TERMS)
-    if not encoder.sparse and len(encoder.terms) > _SCREENED_TERMS:
-        rows = rows.map(partial(_with_terms, few), same_totals=True)
-    x = rows.sample(wanted[1], wanted[0]).x
-    keys = np.sort(RowKeys.in_units(scaling.centre[few], scaling.scale[few])(x))
-    return bool((keys[1:] != keys[:-1]).all())
+    """A quick look at a few terms of the sample. In most tables, two tell all rows apart."""
+    scaling, width = encoder.scaling, len(encoder.terms)
+    for count in (width,) if encoder.sparse else _SCREENED_TERMS:
+        few = slice(count)
+        narrow = rows.map(partial(_with_terms, few), same_totals=True) if count < width else rows
+        key_of = RowKeys.in_units(scaling.centre[few], scaling.scale[few])
+        keys = np.sort(key_of(narrow.sample(wanted[1], wanted[0]).x))
+        if (keys[1:] != keys[:-1]).all():
+            return True
+    return False
 
 
 def _with_terms(terms: slice, block: Block) -> Block:
