@@ -30,6 +30,9 @@ def read_margins(file: TableFile, source: TableFile, log: Log) -> dict[str, Any]
 
 def _values(file: TableFile, names: list[str | None], log: Log) -> list[float]:
     """Each column's values are read apart, since shares in % can stand beside a mean."""
+    if None in names:
+        row = file.layout.rows[names.index(None)]
+        raise InputError(f"Row {row:,} of {file.label} names no column. {_LAYOUT}")
     found: dict[int, float] = {}
     for name in dict.fromkeys(names):
         at = [row for row, own in enumerate(names) if own == name]
