@@ -1,6 +1,6 @@
 """Reading tables beside a bare polars.read_csv, and the time that each command takes.
 
-Run with ``python -m benchmarks.files``.
+Run with ``python -m benchmarks.files [reads] [commands]``.
 """
 
 import subprocess
@@ -45,7 +45,7 @@ def reading(path: Path, name: str, table: pl.DataFrame, **dialect) -> dict[str, 
     return {"table": name, **seconds, "ratio": seconds["ours"] / seconds["polars"]}
 
 
-def main() -> None:
+def reads() -> None:
     warnings.simplefilter("error")
     with tempfile.TemporaryDirectory() as folder:
         path, made = Path(folder) / "table.csv", tables()
@@ -53,7 +53,6 @@ def main() -> None:
         european = {"separator": ";", "decimal_comma": True}
         records.append(reading(path, "decimal commas", made["numbers, 4 places"], **european))
     show(f"Seconds to read a {ROWS:,} x {COLUMNS} CSV", records)
-    commands()
 
 
 def commands() -> None:
@@ -77,4 +76,5 @@ def commands() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    for name in sys.argv[1:] or ("reads", "commands"):
+        {"reads": reads, "commands": commands}[name]()

@@ -1,6 +1,6 @@
 """The kernel estimators.
 
-``python -m benchmarks.kernels [sums] [speed] [scale] [accuracy] [tables]``
+``python -m benchmarks.kernels [sums] [speed] [scale] [okuno] [accuracy] [tables]``
 """
 
 import sys
@@ -148,6 +148,18 @@ def error(estimator: Any, problems: list[Problem], floor: float = 0.0) -> float:
     return stats.gmean([max(floor, p.l1_error(ours(estimator)(p))) for p in problems])
 
 
+def okuno() -> None:
+    """The errors here are so small that they vary twofold between seeds."""
+    problems, rows = [OKUNO(seed, 10_000, 10_000, 2000) for seed in range(20)], []
+    for kind in (rr.DirectKernelRatio, rr.IndirectKernelRatio):
+        for name, estimator in (("default", kind()), ("published", kind.published())):
+            method = ours(estimator.set_params(normalize=False))
+            errors = [problem.l1_error(method(problem)) for problem in problems]
+            summary = {"mean": stats.gmean(errors), "least": min(errors), "most": max(errors)}
+            rows.append({"estimator": f"{kind.__name__}, {name}"} | summary)
+    show("Okuno's experiment: normalised L1 error, geometric mean of 20 seeds", rows)
+
+
 def accuracy() -> None:
     direct = rr.DirectKernelRatio
     variants = {
@@ -158,16 +170,15 @@ def accuracy() -> None:
         "direct, default": direct(),
         "indirect, default": rr.IndirectKernelRatio(),
     }
-    sizes = {"okuno": 10_000, "mixtures": 5000, "heavy_tails": 5000, "skewed_units": 5000}
-    seeds = dict.fromkeys(sizes, range(5)) | {"okuno": range(20)}  # its small errors vary most
-    drawn = {k: [SCENARIOS[k](seed, n, n, 2000) for seed in seeds[k]] for k, n in sizes.items()}
+    names = ("mixtures", "heavy_tails", "skewed_units")
+    drawn = {k: [SCENARIOS[k](seed, 5000, 5000, 2000) for seed in range(3)] for k in names}
     for variant in variants.values():
         variant.set_params(normalize=False)  # the error ignores scale
     rows = [
         {"estimator": name} | {key: error(variant, problems) for key, problems in drawn.items()}
         for name, variant in variants.items()
     ]
-    show("Normalised L1 error, geometric mean of the seeds", rows)
+    show("Normalised L1 error, geometric mean of three seeds", rows)
 
 
 def tables() -> None:
@@ -185,6 +196,6 @@ def tables() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (sums, speed, scale, accuracy, tables)}
+    parts = {part.__name__: part for part in (sums, speed, scale, okuno, accuracy, tables)}
     for chosen in sys.argv[1:] or ["sums", "speed", "scale"]:
         parts[chosen]()
