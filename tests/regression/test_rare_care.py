@@ -141,7 +141,7 @@ def test_counts_are_the_same_as_repeated_rows(covariance):
 
 
 @pytest.mark.filterwarnings("error::rareratio.RareRatioWarning")
-@pytest.mark.parametrize("value", [1e4, 999_999, 1e9])
+@pytest.mark.parametrize("value", [1e4, 987_654, 1e9])
 def test_one_wild_value_is_not_separation(value):
     x, y = one_cause()
     row = np.flatnonzero(y)[0]
