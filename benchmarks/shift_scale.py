@@ -42,7 +42,7 @@ def samples(rows, columns, levels):
 
 
 def command(words, tables):
-    """The CPU seconds and the peak megabytes of a whole process."""
+    """The CPU seconds and the peak megabytes of a process, whose peak starts at this one's."""
     with tempfile.TemporaryDirectory() as folder:
         for side, table in tables.items():
             table.write_csv(f"{folder}/{side}.csv")
@@ -100,7 +100,7 @@ def growth() -> None:
     for size in SIZES:
         tables, record = samples(*size), dict(zip(("rows", "columns", "levels"), size, strict=True))
         whole = command(COMMANDS["compare --event"], tables)
-        records.append(record | calls(tables) | {"command": whole["seconds"], "MB": whole["MB"]})
+        records.append(record | calls(tables) | {"command": whole["seconds"]})
     show("CPU seconds", records)
 
 
