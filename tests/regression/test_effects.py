@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit, logit
 
 import rareratio as rr
+from rareratio.fitting.forest import Forest
 from tests.regression.simulated import two_causes
 
 
@@ -118,3 +119,19 @@ def test_monotone_holds_through_components_even_against_the_data():
 def test_a_wrong_monotone_is_named(monotone, message, table):
     with pytest.raises(rr.InputError, match=message):
         rr.DetectableClassifierCV(monotone=monotone).fit(*table)
+
+
+def test_a_tree_with_unused_splits_credits_its_columns():
+    first = np.array([[1, 0]])  # one split, between the first two of three leaves
+    share = np.array([[0.75, 0.25, 0]], np.float32)
+    tree = Forest(0 * first, 0.5 * first, first, 2 * first, np.array([[0.0, 4, 0]]), share)
+    assert_allclose(tree.by_column(np.array([[0.0], [1]])), [[-1], [3]])
+
+
+def test_a_column_that_is_held_against_its_effect_is_not_said_to_have_one():
+    rng = np.random.default_rng(0)
+    X = pl.DataFrame({"dose": rng.normal(size=2_000), "old": rng.random(2_000) < 0.5})
+    y = rng.logistic(size=2_000) < (X["old"] * 1.5 - X["dose"] - 2).to_numpy()
+    effects = rr.DetectableClassifierCV(monotone={"dose": 1}).fit(X, y).summary().tables["effects"]
+    assert effects.columns["effect"] == ["old"]
+    assert effects.columns["shape"][0].endswith("for yes against no")

@@ -106,7 +106,7 @@ class Forest:
         left, right = ((side[:, :, None] & bits) > 0 for side in (self.left, self.right))
 
         def mean(below: Any) -> Array:
-            shares = below * self.share[:, None] + 1e-300
+            shares = below * self.share[:, None].astype(float) + 1e-300
             return (shares * self.value[:, None]).sum(axis=2, keepdims=True) / shares.sum(
                 axis=2, keepdims=True
             )

@@ -231,11 +231,12 @@ class BaseDetectable(HasEstimates, ReadsTables, ClassifierMixin, BaseEstimator):
     def effect_curve(
         self, column: str | tuple[str, str], values: Any = None, *, level: float = 0.95
     ) -> Table:
-        """What a column adds to each component's score, relative to its mean.
+        """What a column adds to each component's score, relative to a row at the column's mean.
 
         The table has the column's values, by default its levels or its training range, and then
         one column for each component. The default model adds a pointwise band, ``low`` to ``high``.
-        A pair of columns, with a pair of lists of values, gives their joint effect on a grid.
+        A pair of columns, with a pair of lists of values, gives their joint effect on a grid,
+        their own effects included.
         """
         return effect_table(self._record, column, values, level)
 

@@ -86,7 +86,8 @@ class DetectableClassifierCV(BaseDetectable):
         up curves and pairs; read those through `effect_curve`.
     intercept_ : array of shape (K,)
     cv_results_ : Table
-        The held-out log-loss of each structure that was tried.
+        The held-out log-loss of each structure that was tried, and the standard error of its
+        difference from the chosen one.
 
     Examples
     --------

@@ -12,6 +12,8 @@ from rareratio.tables.schema import Term, level_term_name
 
 #: A turn, a bend or a level of less than this share of an effect's range is not mentioned.
 SLIGHT = 0.15
+#: An effect of a smaller range is none: `monotone` leaves such traces.
+FLAT = 1e-4
 #: A stretch is quoted from and to where it has made this share of its change.
 _TAIL = 0.04
 _ENDS = {"number": ("low", "high"), "date": ("early", "late")}
@@ -68,9 +70,9 @@ def of_curve(term: Term, places: Array, curve: Array) -> tuple[str, str]:
     ...     print(of_curve(age, x, curve))
     ('rises by 0.5 per 10', 'high age')
     ('steps up by 2 at 65.5', 'high age')
-    ('falls by 3 over 21 to 49, then rises by 3 over 51 to 79', 'extreme age')
+    ('falls by 2.8 over 21 to 49, then rises by 2.8 over 51 to 79', 'extreme age')
     """
-    if (reach := float(np.ptp(curve))) < 1e-9:
+    if (reach := float(np.ptp(curve))) < FLAT:
         return "", ""
     show, rises = partial(shown, term), bool(curve[-1] > curve[0])
     if len(np.unique(places)) == 2:
@@ -112,12 +114,13 @@ def _turns(curve: Array, least: float) -> list[int]:
 def _of_run(show: Callable[[float], str], places: Array, curve: Array) -> str:
     """A rise or a fall. It is a step if most of it lies between neighbouring places."""
     change = curve[-1] - curve[0]
-    made, size = (curve - curve[0]) / change, amount(abs(change))
+    made = (curve - curve[0]) / change
     jumps = made[2:] - made[:-2] if len(made) > 2 else np.ones(1)
-    if jumps.max() > 0.7:
+    first, last = np.flatnonzero(made <= _TAIL)[-1], np.argmax(made >= 1 - _TAIL)
+    if jumps.max() > 0.7 or show(places[first]) == show(places[last]):
         at = int(np.diff(made).argmax())
         place = show(places[at : at + 2].mean())
-        return f"steps {'up' if change > 0 else 'down'} by {size:g} at {place}"
-    first, last = np.flatnonzero(made <= _TAIL)[-1], np.argmax(made >= 1 - _TAIL)
+        return f"steps {'up' if change > 0 else 'down'} by {amount(abs(change)):g} at {place}"
+    size = amount(abs(curve[last] - curve[first]))
     stretch = f"{show(places[first])} to {show(places[last])}"
     return f"{'rises' if change > 0 else 'falls'} by {size:g} over {stretch}"

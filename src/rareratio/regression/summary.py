@@ -120,7 +120,7 @@ def described_in_words(
     if count > 1 and model.combine != predictors.LogSumExp(1.0):
         facts["combined by"] = repr(model.combine)
     if record.tuned and record.tuned.trees:
-        facts["share of the trees"] = next(round(e.importance, 3) for e in effects if not e.columns)
+        facts["share of the trees"] = round(sum(e.importance for e in effects if not e.columns), 3)
     labels = record.estimates.component_names if record.has_causes else range(1, count + 1)
     columns = {
         "effect": [effect.name for effect in effects],
@@ -145,6 +145,8 @@ def _shape(effect: Effect, labels: Sequence[Any]) -> str:
     told = [k for k in np.argsort(-effect.sizes, kind="stable") if effect.shapes[k]]
     if len(effect.shapes) == 1 or not told:
         return effect.shapes[0] or "slight"
+    # After the strongest, one that points another way says more than one that agrees.
+    told[1:] = sorted(told[1:], key=lambda k: effect.raises[k] == effect.raises[told[0]])
     more = f"; and in {len(told) - _MOST_SHAPES} more" * (len(told) > _MOST_SHAPES)
     return "; ".join(f"({labels[k]}) {effect.shapes[k]}" for k in told[:_MOST_SHAPES]) + more
 

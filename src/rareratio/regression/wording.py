@@ -12,7 +12,7 @@ from rareratio.numerics.rows import Block
 from rareratio.regression.effects import effect_table
 from rareratio.regression.explanation import parts, path_slopes
 from rareratio.regression.record import Record
-from rareratio.regression.shapes import SLIGHT, amount, of_curve, of_levels, shown
+from rareratio.regression.shapes import FLAT, SLIGHT, amount, of_curve, of_levels, shown
 from rareratio.tables.schema import FEWEST_ROWS, Term, level_term_name
 from rareratio.terms.basis import Basis
 from rareratio.terms.blocks import Curve
@@ -55,6 +55,8 @@ def read_effects(record: Record, sample: Block) -> list[Effect]:
     reader, effects = _Reader(record, x, weights), []
     for columns in sorted(sizes, key=lambda key: -sizes[key]):
         values = by_effect[columns] - (by_effect[columns] @ weights)[:, None]
+        if np.ptp(values, axis=1).max() < FLAT:
+            continue
         shapes, raises = map(list, zip(*reader.words(columns, values), strict=True))
         importance = float(sizes[columns] / (sum(sizes.values()) or 1.0))
         effects.append(Effect(columns, importance, np.sqrt(values**2 @ weights), shapes, raises))
@@ -103,8 +105,12 @@ class _Reader:
             term, places = own[0][0], _quantiles(own[0][1][seen], self.weights[seen], _PLACES)
             places = self._with_steps(term, places)
             table = effect_table(self.record, name, places, None)
+            curves = [table[k] for k in self.record.estimates.component_names]
             found = [
-                of_curve(term, places, table[k]) for k in self.record.estimates.component_names
+                of_levels(name, ("no", "yes"), curve[[0, -1]])
+                if self.record.encoder.types[name] == "boolean"
+                else of_curve(term, places, curve)
+                for curve in curves
             ]
         for k, effect in enumerate(values):
             words = [found[k][0]]
