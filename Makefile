@@ -1,15 +1,20 @@
 # Each target sets up what it needs in .venv; only python3, pip and make are assumed.
 PYTHON ?= python3
 BIN := .venv/bin
+WITH_WORKERS := tests/test_dask.py tests/shift/test_on_dask.py
 
-.PHONY: demo test test-threads lint docs package-check lowest clean
+.PHONY: demo test test-workers test-threads lint docs package-check lowest clean
 
 demo: .venv/runtime.installed
 	$(BIN)/rareratio demo --out demo
 
 # One thread for each test process, as the processes already fill the cores.
 test: .venv/test.installed
-	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist loadfile $(WITH_WORKERS:%=--ignore %)
+
+# The tests that start Dask's worker processes, which fill the cores by themselves.
+test-workers: .venv/test.installed
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q $(WITH_WORKERS)
 
 # The tests of code that shares work among threads, in one process with two of them.
 test-threads: .venv/test.installed

@@ -15,14 +15,14 @@ FIT = "fit parts --event failed --ignore serial --folds 2 --json"
 
 @pytest.fixture
 def parts(pumps, tmp_path, monkeypatch):
-    """Twelve files, read in small blocks and sampled."""
-    monkeypatch.setattr(parquet, "_PIECE_CELLS", 500)
+    """Two files, read in small blocks and sampled. The names sort by number, and not as text."""
+    monkeypatch.setattr(parquet, "_PIECE_CELLS", 3_000)
     monkeypatch.setattr(tables, "_SAMPLED_CELLS", 4_000)
     table = pumps.with_columns(
         pl.when(pl.int_range(pl.len()) != 700).then("failed"), w=1 + pl.col("wear")
     )
     (tmp_path / "parts").mkdir()
-    for at, part in enumerate(table.iter_slices(125)):
+    for at, part in enumerate(table.iter_slices(750), 9):
         part.write_parquet(tmp_path / "parts" / f"part.{at}.parquet")
     return table
 

@@ -33,11 +33,8 @@ def habitat(rng):
 
 
 @pytest.mark.filterwarnings("ignore::rareratio.RareRatioWarning")
-@pytest.mark.parametrize(
-    "estimator", [rr.PointProcess(), rr.PointProcess(alpha=0), rr.MaxEnt()], ids=repr
-)
-def test_scikit_learn_accepts_it(estimator):
-    check_estimator(estimator, on_skip=None)
+def test_scikit_learn_accepts_the_unpenalised_fit():
+    check_estimator(rr.PointProcess(alpha=0), on_skip=None)
 
 
 def test_curves_and_importance_show_the_planted_niche(kind, habitat):

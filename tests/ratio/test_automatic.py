@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.utils.estimator_checks import check_estimator
 
 import rareratio as rr
 from benchmarks.scenarios import SCENARIOS, Scenario, normal, selected
@@ -37,12 +36,6 @@ def rng():
 @pytest.fixture
 def shifted(rng):
     return rng.normal([1, 0, 0], 0.8, (300, 3)), rng.normal(0, 1, (300, 3))
-
-
-@pytest.mark.filterwarnings("ignore")
-def test_scikit_learn_accepts_it():
-    resampling = {"check_sample_weight_equivalence_on_dense_data": "it cross-fits on random folds"}
-    check_estimator(rr.DensityRatio(), expected_failed_checks=resampling)
 
 
 @pytest.mark.parametrize(

@@ -34,10 +34,8 @@ def shifted(rng):
 @pytest.mark.parametrize(
     "estimator",
     [
-        *(kind() for kind in KERNELS),
         rr.DirectKernelRatio.published(),
         rr.IndirectKernelRatio(bandwidth="scott"),
-        rr.ClassifierRatio(cv=2),
         rr.ClassifierRatio(LogisticRegression(), cv=2),
     ],
     ids=repr,

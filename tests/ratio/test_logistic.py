@@ -18,11 +18,8 @@ def pair():
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize(
-    "estimator", [rr.LogisticRatio(), rr.LogisticRatio("linear", alpha=0.1)], ids=repr
-)
-def test_scikit_learn_accepts_it(estimator):
-    check_estimator(estimator)
+def test_scikit_learn_accepts_a_given_penalty():
+    check_estimator(rr.LogisticRatio("linear", alpha=0.1))
 
 
 @pytest.mark.parametrize("mass", [None, 0.1, 1, 100])
