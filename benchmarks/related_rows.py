@@ -127,7 +127,8 @@ def cost() -> None:
             def fit(kind=kind, X=X):
                 return kind().fit(X, y)
 
-            seconds, _ = race({"with": fit, "without": lambda fit=fit: unsearched(fit)})
+            runners = {"with": fit, "without": lambda fit=fit: unsearched(fit)}
+            seconds, _ = race(runners, 1 if kind is rr.DensityRatio else 7)
             added = seconds["with"] / seconds["without"] - 1
             records.append({"columns": name, "fit": kind.__name__, **seconds, "added": added})
     show("Seconds for 1e6 x 10", records)

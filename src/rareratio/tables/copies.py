@@ -68,8 +68,9 @@ def find_copies(rows: Rows, encoder: Encoder, *, counts: bool) -> Copies | None:
     keys, first, cell = np.unique(_keys(key_of, sample), return_index=True, return_inverse=True)
     times = sample.scaled(share).weights if counts else np.ones(len(sample))
     held = np.array([np.bincount(cell, times * side) for side in (~sample.event, sample.event)])
+    distinct = sample.x[first] if encoder.sparse else np.asfortranarray(sample.x[first])
     judged = [
-        _judge(sample.x[first], own, other, encoder.terms, fraction)
+        _judge(distinct, own, other, encoder.terms, fraction)
         for own, other, fraction in zip(held, held[::-1], share, strict=True)
     ]
     copied, multiples, count = zip(*judged, strict=True)
@@ -93,7 +94,9 @@ def _ranks(cell: Indices) -> Indices:
 def _all_differ(rows: Rows, wanted: Indices, encoder: Encoder) -> bool:
     """A quick look at a few terms of the sample. In most tables, two tell all rows apart."""
     scaling, width = encoder.scaling, len(encoder.terms)
-    for count in (width,) if encoder.sparse else _SCREENED_TERMS:
+    # On a narrow table, the close look costs little more than a second quick one.
+    counts = _SCREENED_TERMS if width > _SCREENED_TERMS[-1] else _SCREENED_TERMS[:1]
+    for count in (width,) if encoder.sparse else counts:
         few = slice(count)
         narrow = rows.map(partial(_with_terms, few), same_totals=True) if count < width else rows
         key_of = RowKeys.in_units(scaling.centre[few], scaling.scale[few])
@@ -146,11 +149,19 @@ def _chance_of_values(x: Matrix, held: Array, terms: Sequence[Term], wanted: Mas
     if sparse.issparse(x):
         return _chance_of_sparse_values(sparse.coo_array(x), shares)
     for values in _columns(x, terms):
-        value = np.unique(values, return_inverse=True)[1]
+        value = _numbered(values)
         chance *= np.bincount(value, shares)[value]
         if chance[wanted].max() * held.sum() ** 2 < 1e-3:
             break
     return chance
+
+
+def _numbered(values: Array) -> Indices:
+    """A small number for each distinct value. Grades and counts need no sorting for that."""
+    steps = values - values.min()
+    if steps.max() < len(values) and ((whole := steps.astype(np.intp)) == steps).all():
+        return whole
+    return np.unique(values, return_inverse=True)[1]
 
 
 def _chance_of_sparse_values(x: sparse.coo_array, shares: Array) -> Array:
