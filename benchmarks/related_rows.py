@@ -1,6 +1,6 @@
 """The test of shift and the intervals for the target, when rows are not one observation each.
 
-Run ``python -m benchmarks.related_rows [level] [coverage] [cost]``.
+Run ``python -m benchmarks.related_rows [level] [means] [coverage] [cost]``.
 """
 
 import sys
@@ -84,6 +84,17 @@ def level() -> None:
     show(f"Share of {TRIALS:,} trials rejected at the 5% level", records)
 
 
+def mean_covers(design, seed):
+    given, outcome = draw(design, seed, SHIFT)
+    mean = rr.compare(**given).mean(outcome)
+    return mean.low <= TRUTH <= mean.high
+
+
+def means() -> None:
+    rates = {d.__name__: np.mean([mean_covers(d, seed) for seed in range(TRIALS)]) for d in DESIGNS}
+    show(f"Share of {TRIALS:,} 95% intervals of mean that hold the truth", [rates])
+
+
 def coverage() -> None:
     """The outcome keeps its relation to the columns, so no gap remains."""
     records = []
@@ -136,6 +147,6 @@ def cost() -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", rr.RareRatioWarning)
-    parts = {part.__name__: part for part in (level, coverage, cost)}
+    parts = {part.__name__: part for part in (level, means, coverage, cost)}
     for chosen in sys.argv[1:] or parts:
         parts[chosen]()

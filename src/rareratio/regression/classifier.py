@@ -4,17 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-import numpy as np
-
-from rareratio.base.checks import check_choice, check_count, check_number, check_seed, check_weights
+from rareratio.base.checks import check_choice, check_count, check_number, check_seed
 from rareratio.base.display import Table
 from rareratio.base.errors import InputError
 from rareratio.base.findings import Finding, Text
 from rareratio.base.threads import single_threaded_blas
 from rareratio.base.types import TableLike
-from rareratio.fitting.components import best_start, event_shares
+from rareratio.fitting.components import event_shares
 from rareratio.fitting.estimates import Estimates
-from rareratio.fitting.path import PenaltyPath, follow, largest_gradient
+from rareratio.fitting.path import PenaltyPath, alpha_grid, penalty_path
 from rareratio.fitting.shape import ShapeEstimate, choose_shape
 from rareratio.fitting.starts import flat_start
 from rareratio.numerics.newton import MOST_NEWTON_COEFFICIENTS
@@ -400,25 +398,9 @@ class DetectableClassifier(BaseDetectable):
         data = self._load(X, y, sample_weight=sample_weight, offset=offset, trials=trials)
         problem = self._problem(data, None, penalised=True)
         objective, members = problem.objective, problem.groups.members
-        total = data.rows.totals.weight.sum()
-        intercepts = likelihood.flat_intercepts(objective, len(members))
-        start = flat_start(members, intercepts)
-        if np.ndim(alphas) == 0:
-            top = largest_gradient(objective, members, start) / total / max(self.l1_ratio, 1e-3)
-            bottom = 1e-3 if len(data.rows) > members.shape[1] else 1e-2
-            grid = top * (1 + 1e-9) * np.geomspace(1, bottom, check_count("alphas", alphas))
-        else:
-            grid = -np.sort(-check_weights("alphas", alphas, np.size(alphas)))
-        # Components that start equal stay equal, so several are followed up from a weak penalty.
-        order = slice(None, None, 1 if len(members) == 1 else -1)
-        penalties = [Penalty.elastic_net(members, a * total, self.l1_ratio) for a in grid[order]]
-        if len(members) > 1:
-            seed = check_seed(self.random_state)
-            start = best_start(objective, penalties[0], intercepts, self.n_starts, seed).coef
-        fits = follow(objective, penalties, start, 1e-4 * data.rows.mean_weight)
-        coef, values = zip(*((fit.coef, -fit.value) for fit in fits), strict=True)
-        raw = objective.scaling.to_raw(np.array(coef[order]))
-        names = tuple(term.name for term in problem.terms)
-        return PenaltyPath(
-            grid, raw[..., 1:], raw[..., 0], np.array(values[order]), names, objective.scaling.scale
+        start = flat_start(members, likelihood.flat_intercepts(objective, len(members)))
+        grid = alpha_grid(objective, members, start, alphas, self.l1_ratio)
+        names, seed = tuple(term.name for term in problem.terms), check_seed(self.random_state)
+        return penalty_path(
+            objective, members, start, grid, self.l1_ratio, names, n_starts=self.n_starts, seed=seed
         )

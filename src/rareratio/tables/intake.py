@@ -90,9 +90,8 @@ def load(
         raise InputError("This estimator does not take sparse input; pass X.toarray().")
     names = table.named.names
     references = {} if reference is None else named_references(reference, names)
-    declared = {names[j] for j in column_positions(categorical, names, "categorical")} | {
-        *references
-    }
+    listed = column_positions(categorical, names, "categorical")
+    declared = {*references, *(names[j] for j in listed)}
     reader = table.reader(list(declared))
 
     def encoder_of(
@@ -122,9 +121,11 @@ def load(
         rows, design = settle(data.rows, data.encoder, seen.weights, by_side=by_side)
         return replace(data, rows=rows, design=design), seen
 
-    if not pooled:
-        return settled({})[0]
-    # Copies show only among encoded rows, so a table with a value of few people is read twice.
+    return _hiding_people(settled) if pooled else settled({})[0]
+
+
+def _hiding_people(settled: Callable[[Mapping[Value, int]], tuple[Data, _Seen]]) -> Data:
+    """Copies show only among encoded rows, so a table with a value of few people is read twice."""
     with held_back() as findings:
         data, seen = settled({})
     encode = partial(_marked_and_encoded, data.encoder, data.outcome)
