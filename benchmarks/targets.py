@@ -76,7 +76,7 @@ def wide(trials=10) -> None:
     tied_to_the_shift(WIDE_SCENARIOS, trials)
 
 
-def gap(trials=30) -> None:
+def gap(trials=15) -> None:
     """1,000 source rows and three outcomes, as they are and with a drift of 0.2 sd in the first."""
     records = []
     scenarios = {name: Outcomes(SCENARIOS[name]) for name in OVERLAPPING if name != "unequal"}
