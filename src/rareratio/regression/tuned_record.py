@@ -98,6 +98,7 @@ def _relaxed(tuner: Tuner, estimates: Estimates, terms: Mask) -> Estimates | Non
         return None
     variance = np.where(lines, np.maximum(tuner.variance, _VAGUE_VARIANCE), tuner.variance)
     free = _rescored(tuner, slice(None), lines, variance)
+    free.wide_variance = variance  # the covariance is that of this very fit
     free.working.solve(free.ridge(), 0.01, 6)
     coef, chosen = free.working.coef[:, terms], free.working.chosen[:, terms]
     return replace(estimates, coef=coef, estimated=chosen, covariance=_covariance(free, 1.0))
