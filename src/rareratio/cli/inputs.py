@@ -76,12 +76,17 @@ def _finite(file: TableFile, column: pl.Series) -> pl.Series:
     return column
 
 
-def read_weights(file: TableFile, name: str, log: Log, kept: Mask | slice = slice(None)) -> Array:
-    """A column that gives each of the `kept` rows a weight of zero or more."""
+def read_numbers(file: TableFile, name: str, log: Log, rule: str) -> Array:
+    """A column as floats. If it holds anything else, the error states the `rule`."""
     column = read_columns(file, [name], (), log).to_series()
     if not column.dtype.is_numeric():
-        raise InputError(f"The weights in {name!r} must be numbers.")
-    weights = column.cast(pl.Float64).to_numpy()[kept]
+        raise InputError(f"{rule}.")
+    return column.cast(pl.Float64).to_numpy()
+
+
+def read_weights(file: TableFile, name: str, log: Log, kept: Mask | slice = slice(None)) -> Array:
+    """A column that gives each of the `kept` rows a weight of zero or more."""
+    weights = read_numbers(file, name, log, f"The weights in {name!r} must be numbers")[kept]
     if not (valid := weights >= 0).all():
         at = int(valid.argmin())
         found = "nothing" if np.isnan(weights[at]) else f"{weights[at]:g}"

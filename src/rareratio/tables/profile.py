@@ -72,6 +72,8 @@ class Profile:
 
     def of_people(self, few: Mapping[tuple[str, Any], int]) -> "Profile":
         """The same, but the levels of a `few` people count as that many rows."""
+        if not few:
+            return self
         levels = {name: replace(own, rows=own.rows.copy()) for name, own in self.levels.items()}
         for (name, level), count in few.items():
             if name in levels:

@@ -7,7 +7,7 @@ import polars as pl
 
 from rareratio.base.errors import InputError
 from rareratio.base.types import Array, Indices, Mask
-from rareratio.cli.inputs import read_columns
+from rareratio.cli.inputs import read_columns, read_numbers
 from rareratio.cli.output import Log
 from rareratio.files.tables import TableFile
 
@@ -23,7 +23,7 @@ def read_clusters(file: TableFile, name: str, log: Log, kept: Mask | slice = ALL
 def read_log_exposure(file: TableFile, name: str, log: Log, kept: Mask | slice = ALL) -> Array:
     """The offset that goes with a column of times at risk."""
     rule = f"The exposures in {name!r} must be numbers above 0"
-    values = _read_numbers(file, name, log, rule)[kept]
+    values = read_numbers(file, name, log, rule)[kept]
     refuse_rows(~(values > 0), file, kept, rule)
     return np.log(values)
 
@@ -31,16 +31,9 @@ def read_log_exposure(file: TableFile, name: str, log: Log, kept: Mask | slice =
 def read_risks(file: TableFile, name: str, log: Log) -> Array:
     """A model's prediction for each row of the whole table."""
     rule = f"The risks in {name!r} must be probabilities from 0 to 1"
-    risks = _read_numbers(whole := file.whole_column(name), name, log, rule)
+    risks = read_numbers(whole := file.whole_column(name), name, log, rule)
     refuse_rows(~((risks >= 0) & (risks <= 1)), whole, ALL, rule)
     return risks
-
-
-def _read_numbers(file: TableFile, name: str, log: Log, rule: str) -> Array:
-    column = read_columns(file, [name], (), log).to_series()
-    if not column.dtype.is_numeric():
-        raise InputError(f"{rule}.")
-    return column.cast(pl.Float64).to_numpy()
 
 
 def read_times(file: TableFile, name: str, log: Log, kept: Mask | slice = ALL) -> Array:
